@@ -1,0 +1,1 @@
+"""Files, raw units, settings, sampling and scores. Nothing here imports Keras."""

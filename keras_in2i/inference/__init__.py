@@ -1,0 +1,1 @@
+"""Trained models: running, saving, loading and exporting them."""

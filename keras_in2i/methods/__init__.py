@@ -1,0 +1,1 @@
+"""Training objectives, and the one training step they share."""

@@ -1,0 +1,122 @@
+"""Our registrar: learned features for each modality, matched from coarse to fine."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_in2i.data.config import Config
+from keras_in2i.networks.aligner import Aligner
+from keras_in2i.networks.fast import u_net
+from keras_in2i.networks.parts import Parts, image_inputs
+from keras_in2i.tensors import matching
+from keras_in2i.tensors.holes import Tensor, fill, is_data, keep
+from keras_in2i.tensors.layers import PixelNorm, register
+from keras_in2i.tensors.resizing import block_mean, box_blur, resize
+from keras_in2i.tensors.smoothing import FieldFit
+
+FINE, COARSE = 4, 8  # pixels on a side of a feature cell
+RADIUS = 4
+# Each round undoes the field so far, so it sees less distortion than the round before.
+ROUNDS = (
+    (COARSE, FieldFit(12.0, (3.0, 2.0, 2.0, 1.5, 1.5, 1.0, 1.0, 1.0), bend=0.02)),
+    (FINE, FieldFit(12.0, (2.0, 2.0, 1.5, 1.5, 1.0, 1.0, 1.0, 1.0), bend=0.3)),
+    (FINE, FieldFit(12.0, (1.0, 1.0, 1.0, 0.8, 0.8, 0.8, 0.8, 0.8), bend=0.5)),
+)
+
+
+@register
+class LocalContrast(keras.layers.Layer):
+    """Two views of a standardised image: its detail as it is, and with local contrast evened out."""
+
+    def call(self, image: Tensor) -> Tensor:
+        side, weight = image.shape[1], ops.cast(is_data(image), "float32")
+        share = ops.maximum(box_blur(block_mean(weight, 4), 3), 1e-3)
+
+        def around(values: Tensor) -> Tensor:
+            return resize(box_blur(block_mean(values, 4), 3) / share, side, side)
+
+        detail = (fill(image) - around(fill(image))) * weight
+        evened = detail * ops.rsqrt(around(ops.square(detail)) + 0.05**2)
+        return ops.concatenate([ops.tanh(detail * 2), evened * 0.7], axis=-1)
+
+    def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return *input_shape[:-1], 2
+
+
+def feature_tower(width: int, parts: Parts, name: str) -> keras.Model:
+    """A grey image to fine and coarse features."""
+    (image,) = image_inputs([1])
+    x = keras.layers.Conv2D(
+        width // 2,
+        4,
+        2,
+        "same",
+        # Taking the magnitude of a bias-free filter makes the features blind to polarity.
+        activation=ops.absolute,
+        use_bias=False,
+        kernel_initializer=parts.initializer("edges", 2.0),
+        dtype=parts.policy,
+        name="edges",
+    )(LocalContrast(dtype="float32")(image))
+    x = parts.conv(parts.conv(x, "down", width, 4, 2), "conv", width)
+    fine, coarse, _ = u_net(x, "level", [2 * width, 3 * width], parts)
+    features = [
+        PixelNorm(dtype="float32")(parts.conv(level, f"{label}_out", width, 1, activation=None))
+        for label, level in (("fine", fine), ("coarse", coarse))
+    ]
+    return keras.Model(image, features, name=name)
+
+
+class Matcher(Aligner):
+    """Two feature towers, a global search, and rounds of smooth refinement."""
+
+    channels = (1, 1)
+
+    def __init__(self, config: Config, policy: str = "float32") -> None:
+        super().__init__(dtype="float32")
+        self.side = max(64, (config.scale_to or 320) // 32 * 32)
+        # Equal starting weights: whatever the sensors have in common matches from the first step.
+        parts = Parts(config.seed, policy)
+        self.moving_tower = feature_tower(config.width, parts, "moving")
+        self.fixed_tower = feature_tower(config.width, parts, "fixed")
+        self.built = True
+
+    def describe(self, tower: keras.Model, image: Tensor) -> dict[int, tuple[Tensor, Tensor]]:
+        """For each cell size: unit feature vectors, and which cells hold data."""
+        weight = ops.cast(is_data(image), "float32")
+        # A blank image would still match on the features of its border.
+        weight = weight * ops.minimum(ops.max(ops.abs(fill(image)), (1, 2), keepdims=True) * 1e3, 1)
+        return {
+            cell: (features * features.shape[-1] ** -0.5, ops.relu(2 * block_mean(weight, cell) - 1))
+            for cell, features in zip((FINE, COARSE), tower(image), strict=True)
+        }
+
+    def estimate(
+        self, moving: Tensor, fixed: Tensor, aspects: tuple[Tensor, Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        wanted = self.describe(self.fixed_tower, fixed)
+        found = self.describe(self.moving_tower, moving)
+        start = matching.search_similarity(
+            matching.centre(*wanted[COARSE]), matching.centre(*found[COARSE]), aspects
+        )
+
+        def positions(bend: Tensor, side: int) -> Tensor:
+            points = matching.cell_centres(side) + resize(bend, side, side)
+            moved = ops.matmul(ops.reshape(points, (-1, side * side, 2)), start[:, :2])
+            return ops.reshape(moved + start[:, 2:], (-1, side, side, 2))
+
+        grid = self.side // COARSE
+        bend = ops.zeros_like(wanted[COARSE][0][..., :2])
+        for cell, fit in ROUNDS:
+            warped = keep(*matching.look_up(moving, positions(bend, self.side)))
+            features, valid = self.describe(self.moving_tower, warped)[cell]
+            overlap = valid * wanted[cell][1]
+            volume = matching.cost_volume(wanted[cell][0] * overlap, features * valid, RADIUS)
+            cells_per_unit = self.side / cell / 2
+            pooled = block_mean(volume, COARSE // cell)
+            bend = fit(pooled, RADIUS, bend * cells_per_unit) / cells_per_unit
+        offsets = positions(bend, grid) - matching.cell_centres(grid)
+        confidence = matching.agreement(volume, RADIUS, overlap)
+        # With no evidence at all, leave the frames as they lie.
+        return offsets * ops.reshape(ops.minimum(confidence * 1e3, 1), (-1, 1, 1, 1)), confidence

@@ -1,0 +1,1 @@
+"""Layers, losses and other mathematics on tensors. NaN marks no-data throughout."""

@@ -1,0 +1,97 @@
+"""Small layers of the generators and discriminators."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_in2i.tensors import holes
+from keras_in2i.tensors.holes import Tensor
+from keras_in2i.tensors.resizing import frame, resize
+
+register = keras.saving.register_keras_serializable("keras_in2i")
+NORM_EPSILON = 1e-5
+
+
+class _SameShape(keras.layers.Layer):
+    def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return input_shape
+
+
+@register
+class InstanceNorm(_SameShape):
+    """Normalises each channel of each image, with no learned scale. Statistics are float32."""
+
+    def call(self, features: Tensor, training: bool = False) -> Tensor:
+        if training and keras.backend.backend() == "tensorflow":
+            from keras_in2i.tensors.fused_norm import fused_instance_norm
+
+            return fused_instance_norm(features, NORM_EPSILON)
+        exact = ops.cast(features, "float32")
+        centred = exact - ops.mean(exact, axis=(1, 2), keepdims=True)
+        variance = ops.mean(ops.square(centred), axis=(1, 2), keepdims=True)
+        return ops.cast(centred * ops.rsqrt(variance + NORM_EPSILON), features.dtype)
+
+
+@register
+class PixelNorm(_SameShape):
+    """Gives each pixel's feature vector a mean square of one. It uses no other pixel."""
+
+    def call(self, features: Tensor) -> Tensor:
+        exact = ops.cast(features, "float32")
+        scale = ops.rsqrt(ops.mean(ops.square(exact), axis=-1, keepdims=True) + 1e-6)
+        return ops.cast(exact * scale, features.dtype)
+
+
+@register
+class ReflectPad(keras.layers.Layer):
+    """Mirrors `margin` pixels on every side, without repeating the edge."""
+
+    def __init__(self, margin: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.margin = margin
+
+    def call(self, features: Tensor) -> Tensor:
+        sides = (self.margin, self.margin)
+        return ops.pad(features, ((0, 0), sides, sides, (0, 0)), mode="reflect")
+
+    def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        batch, *sides, channels = input_shape
+        return batch, *(side and side + 2 * self.margin for side in sides), channels
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "margin": self.margin}
+
+
+@register
+class FillHoles(keras.layers.Layer):
+    """Replaces no-data by zero. With `flag`, one more channel says where it did."""
+
+    def __init__(self, flag: bool = False, **kwargs: Any) -> None:
+        super().__init__(**(kwargs | {"dtype": "float32"}))
+        self.flag = flag
+
+    def call(self, image: Tensor) -> Tensor:
+        if not self.flag:
+            return holes.fill(image)
+        missing = 1 - ops.cast(holes.valid_pixels(image), "float32")
+        return ops.concatenate([holes.fill(image), missing], axis=-1)
+
+    def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return *input_shape[:-1], input_shape[-1] + self.flag
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "flag": self.flag}
+
+
+@register
+class ResizeLike(keras.layers.Layer):
+    """Resizes its first input bilinearly to the height and width of its second."""
+
+    def call(self, features: Tensor, reference: Tensor) -> Tensor:
+        return ops.cast(resize(features, *frame(reference)), features.dtype)
+
+    def compute_output_shape(
+        self, features_shape: tuple[Any, ...], reference_shape: tuple[Any, ...]
+    ) -> tuple[Any, ...]:
+        return *reference_shape[:-1], features_shape[-1]

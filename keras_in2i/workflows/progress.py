@@ -1,0 +1,43 @@
+"""Messages and progress bars. They go to stderr, and users' text is never read as markup."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich import progress
+from rich.console import Console
+
+LOG_INTERVAL = 30.0  # seconds between lines when there is no terminal to draw on
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def say(message: str, quiet: bool = False) -> None:
+    """Print one line for the user."""
+    if not quiet:
+        console.print(message)
+
+
+@contextmanager
+def progress_bar(title: str, quiet: bool = False) -> Iterator[Callable[[float, str], None]]:
+    """Yields a function that takes the share done and a short status."""
+    columns = (
+        progress.TextColumn(title, markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+    )
+    last_line = time.monotonic()
+    with progress.Progress(*columns, console=console, disable=quiet or not console.is_terminal) as bar:
+        task = bar.add_task("", total=1)
+
+        def update(share: float, status: str) -> None:
+            nonlocal last_line
+            bar.update(task, completed=share, description=status)
+            if bar.disable and time.monotonic() > last_line + LOG_INTERVAL:
+                last_line = time.monotonic()
+                left = timedelta(seconds=bar.tasks[0].time_remaining or 0)
+                say(f"{title}: {share:.0%}, {left} left, {status}", quiet)
+
+        yield update

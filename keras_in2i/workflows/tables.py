@@ -1,0 +1,38 @@
+"""Scores as rows of text, for the terminal, the report and the model card alike."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Table = list[list[str]]
+_COLUMNS = {
+    "psnr": ("PSNR dB (variance)", ".2f"),
+    "ssim": ("SSIM (variance)", ".4f"),
+    "ciede2000": ("CIEDE2000", ".2f"),
+    "colourfulness": ("colourfulness", ".2f"),
+    "mean_error": ("mean error px", ".2f"),
+    "median_error": ("median error px", ".2f"),
+    "folded_share": ("folded pixels", ".2%"),
+    "flagged": ("flagged pairs", "d"),
+}
+
+
+def score_table(scores: Mapping[str, Any]) -> Table:
+    """A header, the model's row and the baseline's."""
+    names = [name for name in _COLUMNS if name in scores["model"]]
+    rows = [[f"{scores['scenes']} scenes", *(_COLUMNS[name][0] for name in names)]]
+    for label, summary in (("model", scores["model"]), (scores["baseline_name"], scores["baseline"])):
+        rows.append([label, *(_cell(summary, name) for name in names)])
+    return rows
+
+
+def markdown(rows: Sequence[Sequence[str]]) -> str:
+    """A Markdown table in which every cell stays plain text."""
+    escapes = str.maketrans({"|": "\\|", "<": "&lt;", "[": "\\[", "\n": " "})
+    lines = [[cell.translate(escapes) for cell in row] for row in rows]
+    lines.insert(1, ["---"] * len(rows[0]))
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def _cell(summary: Mapping[str, float], name: str) -> str:
+    style, variance = _COLUMNS[name][1], summary.get(f"{name}_variance")
+    return f"{summary[name]:{style}}" + ("" if variance is None else f" ({variance:{style}})")
