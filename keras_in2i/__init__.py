@@ -1,5 +1,6 @@
 """Register and translate images from several sensors. Keras loads on first use."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from keras_in2i.workflows.register_files import register_files
     from keras_in2i.workflows.training import train
     from keras_in2i.workflows.translate_files import translate_files
+
+# Without it TensorFlow returns every large buffer to the system and pays page faults to get it back.
+os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
 
 __version__ = "0.1.0"
 __all__ = [

@@ -47,7 +47,7 @@ _UNIT = _ONE_BRANCH | {
 }
 _UNIT_RATES = {"learning_rate": 1e-4, "discriminator_learning_rate": 1e-4}
 _NEMAR = {"pool_size": 0, "reconstruction_weight": 100.0}
-_MATCH = {"size": 192, "scale_to": 320, "zoom": 1.4, "learning_rate": 2e-3, "momentum": 0.9}
+_MATCH = {"size": 192, "scale_to": 256, "zoom": 1.4, "batch_size": 4, "learning_rate": 2e-3, "momentum": 0.9}
 
 METHODS = {
     "in2i": Method("in2i", defaults={"paper": _PUBLISHED}),

@@ -35,8 +35,8 @@ class Match(Game):
             _other_camera(keep(*matching.look_up(image, place * view + shift)), dice[:, at : at + 8])
             for image, place, shift, at in zip(batch["pair"], places, shifts, (48, 56), strict=True)
         )
-        wanted = matcher.describe(matcher.fixed_tower, fixed)
-        found = matcher.describe(matcher.moving_tower, moving)
+        wanted = matcher.describe(matcher.fixed_tower, fixed, training=True)
+        found = matcher.describe(matcher.moving_tower, moving, training=True)
         terms = {}
         for name, cell, loss in (("fine", FINE, _local_loss), ("coarse", COARSE, _global_loss)):
             features, valid = wanted[cell]

@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_in2i.data.config import Config
@@ -19,9 +20,9 @@ FINE, COARSE = 4, 8  # pixels on a side of a feature cell
 RADIUS = 4
 # Each round undoes the field so far, so it sees less distortion than the round before.
 ROUNDS = (
-    (COARSE, FieldFit(12.0, (3.0, 2.0, 2.0, 1.5, 1.5, 1.0, 1.0, 1.0), bend=0.02)),
-    (FINE, FieldFit(12.0, (2.0, 2.0, 1.5, 1.5, 1.0, 1.0, 1.0, 1.0), bend=0.3)),
-    (FINE, FieldFit(12.0, (1.0, 1.0, 1.0, 0.8, 0.8, 0.8, 0.8, 0.8), bend=0.5)),
+    (COARSE, FieldFit(6.0, tuple(np.geomspace(3, 1, 12).tolist()), bend=0.005)),
+    (FINE, FieldFit(6.0, tuple(np.geomspace(2, 1, 12).tolist()), bend=0.05)),
+    (FINE, FieldFit(6.0, tuple(np.geomspace(1, 0.8, 12).tolist()), bend=0.1)),
 )
 
 
@@ -59,13 +60,16 @@ def feature_tower(width: int, parts: Parts, name: str) -> keras.Model:
         dtype=parts.policy,
         name="edges",
     )(LocalContrast(dtype="float32")(image))
-    x = parts.conv(parts.conv(x, "down", width, 4, 2), "conv", width)
+    x = parts.conv(parts.norm(x, None), "down", width, 4, 2)
+    x = parts.norm(parts.conv(x, "conv", width), None)
     fine, coarse, _ = u_net(x, "level", [2 * width, 3 * width], parts)
-    features = [
-        PixelNorm(dtype="float32")(parts.conv(level, f"{label}_out", width, 1, activation=None))
-        for label, level in (("fine", fine), ("coarse", coarse))
-    ]
+    features = []
+    for label, level in (("fine", fine), ("coarse", coarse)):
+        # The norm removes what all cells share, which would otherwise swamp their differences.
+        level = parts.norm(parts.conv(level, f"{label}_out", width, 1, activation=None), None)
+        features.append(PixelNorm(dtype="float32")(level))
     return keras.Model(image, features, name=name)
+
 
 
 class Matcher(Aligner):
@@ -75,21 +79,24 @@ class Matcher(Aligner):
 
     def __init__(self, config: Config, policy: str = "float32") -> None:
         super().__init__(dtype="float32")
-        self.side = max(64, (config.scale_to or 320) // 32 * 32)
+        # Frames are made square, so the side lies between a training scene's short and long one.
+        self.side = max(64, (config.scale_to or 256) * 5 // 4 // 32 * 32)
         # Equal starting weights: whatever the sensors have in common matches from the first step.
         parts = Parts(config.seed, policy)
         self.moving_tower = feature_tower(config.width, parts, "moving")
         self.fixed_tower = feature_tower(config.width, parts, "fixed")
         self.built = True
 
-    def describe(self, tower: keras.Model, image: Tensor) -> dict[int, tuple[Tensor, Tensor]]:
+    def describe(
+        self, tower: keras.Model, image: Tensor, training: bool = False
+    ) -> dict[int, tuple[Tensor, Tensor]]:
         """For each cell size: unit feature vectors, and which cells hold data."""
         weight = ops.cast(is_data(image), "float32")
         # A blank image would still match on the features of its border.
         weight = weight * ops.minimum(ops.max(ops.abs(fill(image)), (1, 2), keepdims=True) * 1e3, 1)
         return {
             cell: (features * features.shape[-1] ** -0.5, ops.relu(2 * block_mean(weight, cell) - 1))
-            for cell, features in zip((FINE, COARSE), tower(image), strict=True)
+            for cell, features in zip((FINE, COARSE), tower(image, training=training), strict=True)
         }
 
     def estimate(

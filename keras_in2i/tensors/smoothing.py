@@ -25,7 +25,7 @@ class FieldFit:
     tolerances: tuple[float, ...]  # for each iteration, in cells of the volume
     bend: float  # prior variance of the bend, over the variance of one cell's vote
     bend_length: float = 0.45  # in frame units
-    momentum: float = 0.6
+    momentum: float = 0.8
 
     def __call__(self, volume: Tensor, radius: int, applied: Tensor) -> Tensor:
         """The whole field in cells, when `applied` had been undone before the volume was made."""

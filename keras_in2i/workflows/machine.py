@@ -61,7 +61,9 @@ class Machine:
     @property
     def workers(self) -> int:
         """How many processes share the run."""
-        return self.replicas // len(self.strategy.extended.worker_devices) if self.strategy else 1
+        if self.replicas == 1:
+            return 1
+        return self.replicas // len(self.strategy.extended.worker_devices)
 
     @property
     def is_chief(self) -> bool:
