@@ -19,6 +19,7 @@ class Method:
     fusion: Literal["none", "concat", "wavelet"] = "none"
     max_sources: int = MAX_SOURCES
     defaults: dict[str, dict[str, Any]] = field(default_factory=dict)
+    is_ours: bool = False  # whether `fast` may depart from the published objective
 
     @property
     def registers(self) -> bool:
@@ -47,10 +48,17 @@ _UNIT = _ONE_BRANCH | {
 }
 _UNIT_RATES = {"learning_rate": 1e-4, "discriminator_learning_rate": 1e-4}
 _NEMAR = {"pool_size": 0, "reconstruction_weight": 100.0}
-_MATCH = {"size": 192, "scale_to": 256, "zoom": 1.4, "batch_size": 4, "learning_rate": 2e-3, "momentum": 0.9}
+_MATCH = {
+    "size": 192,
+    "scale_to": 256,
+    "zoom": 1.4,
+    "batch_size": 4,
+    "learning_rate": 2e-3,
+    "momentum": 0.9,
+}
 
 METHODS = {
-    "in2i": Method("in2i", defaults={"paper": _PUBLISHED}),
+    "in2i": Method("in2i", defaults={"paper": _PUBLISHED}, is_ours=True),
     "cyclegan": Method("in2i", max_sources=1, defaults=_CYCLEGAN),
     "concat": Method("in2i", "concat", defaults=_CYCLEGAN),
     "wavelet": Method("in2i", "wavelet", defaults=_CYCLEGAN),
@@ -72,10 +80,22 @@ METHODS = {
 _COLOURISING = {
     "back_translation": True,
     "adversarial_weight": 0.03,
-    "warmup": 0.2,
+    "warmup": 0.3,
+    "source_dropout": 0.3,
     "momentum": 0.9,
+    "learning_rate": 4e-3,
+    "weight_decay": 0.05,
+}
+# Without it, a global map fitted to the two distributions keeps the game from drifting.
+_GUIDED = {
+    "guide_weight": 10.0,
+    "adversarial_weight": 0.1,
+    "cycle_weight": 1.0,
     "learning_rate": 2e-3,
 }
+# What colour a thing has shows in the whole picture, and needs little detail.
+_WHOLE_PHOTOGRAPHS = {"size": 128, "scale_to": 144, "zoom": 1.3}
+_PHOTOGRAPH_SIDES = range(144, 4097)
 
 BUDGET_SETTINGS = ("steps", "epochs", "minutes")
 # These change how a run is computed or kept, not what it learns.
@@ -118,10 +138,12 @@ class Config(BaseModel):
     learning_rate: float = _setting(5e-4, "Adam's rate for the generators.", gt=0)
     discriminator_learning_rate: float = _setting(5e-4, "Adam's rate for the critics.", gt=0)
     momentum: float = _setting(0.5, "Adam's first beta for the generators.", ge=0, lt=1)
+    weight_decay: float = _setting(0.0, "Decoupled weight decay of the generators.", ge=0, le=1)
     average_decay: float = _setting(0.998, "Decay of the averaged weights.", ge=0, lt=1)
     adversarial_weight: float = _setting(1.0, "Weight of the adversarial terms.", ge=0)
     cycle_weight: float = _setting(10.0, "Weight of the cycle terms.", ge=0)
     latent_weight: float = _setting(0.02, "Weight of the latent-consistency terms.", ge=0)
+    guide_weight: float = _setting(0.0, "Weight of the pull to a fitted global map.", ge=0)
     paired_weight: float = _setting(10.0, "Weight of the supervised term.", ge=0)
     reconstruction_weight: float = _setting(100.0, "unit, nemar: reconstruction weight.", ge=0)
     pool_size: int = _setting(0, "Past fakes kept for each discriminator.", ge=0, le=1000)
@@ -180,19 +202,24 @@ class Config(BaseModel):
 
     def fitted(self, scene_side: int, luma: str | None) -> "Config":
         """Settle what depends on the data: the crop size, the depth, and the luma source."""
+        config, is_fast = self, self.arch == "fast"
+        if is_fast and self.traits.is_ours:
+            guided = _GUIDED | ({"guide_weight": 0.0} if self.paired or self.init else {})
+            config = config.with_defaults(**(_COLOURISING if luma else guided))
+        scale_is_open = not {"size", "scale_to"} & self.model_fields_set
+        if is_fast and luma and scale_is_open and scene_side in _PHOTOGRAPH_SIDES:
+            config = config.with_defaults(**_WHOLE_PHOTOGRAPHS)
         if self.traits.registers:
-            size, levels = max(32, self.size // 32 * 32), self.levels
+            size, levels = max(32, config.size // 32 * 32), config.levels
         else:
-            size = max(32, min(self.size, self.scale_to or scene_side))
+            size = max(32, min(config.size, config.scale_to or scene_side))
             # A network that sees further than its crops would meet new things in large scenes.
-            levels = min(3, int(math.log2(size / 16)))
-            levels = self.levels if "levels" in self.model_fields_set else levels
-            stride = 4 << max(levels, self.reverse_levels) if self.arch == "fast" else 4
+            levels = max(1, min(3, int(math.log2(size / 32))))
+            levels = config.levels if "levels" in self.model_fields_set else levels
+            stride = 4 << max(levels, config.reverse_levels) if is_fast else 4
             size = max(stride, size // stride * stride)
-        colourises = luma and self.arch == "fast" and self.traits.family == "in2i"
-        chosen = self.with_defaults(**(_COLOURISING if colourises else {}))
         settled = {"size": size, "levels": levels, "luma": luma or "none"}
-        return Config(**(chosen.model_dump() | settled))
+        return Config(**(config.model_dump() | settled))
 
     def total_steps(self, crops_per_epoch: int) -> int | None:
         """The length of the run, or None when the clock decides."""

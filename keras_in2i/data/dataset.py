@@ -29,6 +29,7 @@ class Survey:
 
     shapes: list[tuple[int, int]]
     pixels: list[np.ma.MaskedArray]
+    failures: list[str]
 
 
 class Dataset:
@@ -79,7 +80,9 @@ class Dataset:
     def subset(self, keys: Sequence[str], sources: Sequence[str] | None = None) -> "Dataset":
         """The same data with only these keys and, if given, only these sources."""
         names = [*(sources or self.source_names), self._target_name()]
-        *chosen, target = ((n, {k: self.images[n][k] for k in keys if k in self.images[n]}) for n in names)
+        *chosen, target = (
+            (n, {k: self.images[n][k] for k in keys if k in self.images[n]}) for n in names
+        )
         options = {
             option: {name: value for name, value in values.items() if name in names}
             for option, values in vars(self.options).items()
@@ -95,13 +98,21 @@ class Dataset:
         """Sizes and pixel samples of each input, from files spread over the set."""
         surveys = {}
         for name, images in self.images.items():
-            shapes, pixels = [], []
+            survey = surveys[name] = Survey([], [], [])
             for key in evenly(sorted(images), FILES_TO_FIT):
-                with self.options.open(name, images[key]) as raster:
-                    shapes.append(raster.shape)
-                    pixels.append(raster.sample())
-            surveys[name] = Survey(shapes, pixels)
+                try:
+                    with self.options.open(name, images[key]) as raster:
+                        survey.pixels.append(raster.sample())
+                        survey.shapes.append(raster.shape)
+                except InputError as error:
+                    survey.failures.append(str(error))
+            if not survey.pixels:
+                raise InputError(survey.failures[0])
         return surveys
+
+    def unreadable(self) -> list[str]:
+        """One line for each surveyed file that could not be read."""
+        return [failure for survey in self.surveys.values() for failure in survey.failures]
 
     def modality(self, name: str) -> Modality:
         """The sensor behind input `name`, with its range fitted on these files."""
@@ -120,6 +131,8 @@ class Dataset:
             )
         if config.anchor not in (None, *self.source_names):
             raise UsageError(f"The anchor must be one of {self.source_names}, not {config.anchor}.")
+        if self.unreadable():
+            raise InputError("\n".join(self.unreadable()))
         target = self.modality(self._target_name())
         sources = [self.modality(name) for name in self.source_names]
         luma = _find_luma(config, sources, target)
@@ -172,7 +185,9 @@ def _by_key(images: Images) -> dict[str, ImageLike]:
 def _find_luma(config: Config, sources: Sequence[Modality], target: Modality) -> str | None:
     if config.luma == "none" or config.traits.registers:
         return None
-    able = [s.name for s in sources if (s.channels, target.channels, s.dtype) == (1, 3, target.dtype)]
+    able = [
+        s.name for s in sources if (s.channels, target.channels, s.dtype) == (1, 3, target.dtype)
+    ]
     if config.luma == "auto":
         keeps_sources = config.traits.fusion != "wavelet"
         return next((n for n in able if n.lower() in GREY_NAMES and keeps_sources), None)

@@ -9,7 +9,9 @@ def random_transform(shape: Shape, seed: int, strength: float = 1.0) -> Transfor
     """Up to 5 degrees, 6 % scale and 4 % shift, times `strength`, and a smooth bend."""
     random = np.random.default_rng(seed)
     angle, zoom, *shift = random.uniform(-1, 1, 4) * strength * (np.radians(5), 0.06, 0.04, 0.04)
-    turn = np.exp(zoom) * np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    turn = np.exp(zoom) * np.array(
+        [[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]
+    )
     size = np.array(shape[::-1], float)
     waves, phases = random.normal(0, 4, (2, 8)), random.uniform(0, 2 * np.pi, 8)
     amplitudes = random.normal(0, 0.004 * size.mean(), (8, 2))

@@ -144,6 +144,11 @@ def luma(colour: np.ndarray) -> np.ndarray:
     return (colour @ np.array(LUMA_WEIGHTS, np.float32))[..., None]
 
 
+def is_colour(values: np.ndarray) -> bool:
+    """Whether an image has three bands that differ."""
+    return values.shape[-1] == 3 and not _is_grey(values)
+
+
 def _is_grey(values: np.ndarray) -> bool:
     return values.shape[-1] == 3 and all(
         np.array_equal(values[..., 0], values[..., band], equal_nan=True) for band in (1, 2)

@@ -76,18 +76,20 @@ class Pairing:
 
     scenes: dict[str, dict[str, Path]]
     orphans: list[str]
+    files: list[Path]
 
 
-def pair_files(inputs: Mapping[str, PathLike], tables: tuple[str, ...] = ()) -> Pairing:
-    """Pair the files of each named input. Inputs named in `tables` are CSV files."""
+def pair_files(inputs: Mapping[str, PathLike]) -> Pairing:
+    """Pair the files of each named input: images, or saved transforms where it ends in .json."""
     files = {
-        name: find_files(where, (".csv",) if name in tables else IMAGE_SUFFIXES)
+        name: find_files(where, (".json",) if Path(where).suffix == ".json" else IMAGE_SUFFIXES)
         for name, where in inputs.items()
     }
+    every = [file for found in files.values() for file in found.values()]
     if all(Path(where).expanduser().is_file() for where in inputs.values()):
-        key = next(iter(files[min(files)]))
-        return Pairing({key: {name: found.popitem()[1] for name, found in files.items()}}, [])
-    return Pairing(*pair_by_key(files))
+        key = next(iter(files.get("moving") or files[min(files)]))
+        return Pairing({key: dict(zip(files, every, strict=True))}, [], every)
+    return Pairing(*pair_by_key(files), every)
 
 
 def pair_by_key(

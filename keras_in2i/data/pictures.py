@@ -7,8 +7,8 @@ from PIL import Image, ImageDraw
 
 from keras_in2i.data.modality import Modality
 from keras_in2i.data.raster import ImageLike, Raster, Window, open_raster
-from keras_in2i.data.scene import ReadOptions, Scene
 from keras_in2i.data.resampling import overview, resize
+from keras_in2i.data.scene import ReadOptions, Scene
 from keras_in2i.data.transform import Transform
 
 NO_DATA_COLOUR = (255, 0, 255)
@@ -23,12 +23,17 @@ def displayable(image: np.ndarray, modality: Modality) -> np.ndarray:
 
 
 def scene_sample(
-    images: Mapping[str, ImageLike], modalities: Sequence[Modality], options: ReadOptions, whole: bool
+    images: Mapping[str, ImageLike],
+    modalities: Sequence[Modality],
+    options: ReadOptions,
+    whole: bool,
 ) -> dict[str, np.ndarray]:
     """A small view of a scene: its middle at full detail or, if `whole`, all of it, reduced."""
     with Scene(images, modalities, options, check_units=False) as scene:
         height, width = (min(side, 8192 if whole else 512) for side in scene.shape)
-        middle = Window((scene.shape[0] - height) // 2, (scene.shape[1] - width) // 2, height, width)
+        middle = Window(
+            (scene.shape[0] - height) // 2, (scene.shape[1] - width) // 2, height, width
+        )
         scale = min(1, 512 / max(height, width))
         shape = (max(1, round(height * scale)), max(1, round(width * scale)))
         return {name: resize(image, shape) for name, image in scene.read(middle).items()}

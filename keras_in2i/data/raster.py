@@ -85,7 +85,9 @@ class Raster:
     def _read(self, window: Window) -> tuple[np.ndarray, Any]:
         raise NotImplementedError
 
-    def _accept(self, shape: Sequence[int], stored: int, default: Sequence[int], limit: int) -> None:
+    def _accept(
+        self, shape: Sequence[int], stored: int, default: Sequence[int], limit: int
+    ) -> None:
         """Check the header against the limits and settle which bands are read."""
         self.shape = (shape[0], shape[1])
         if not 0 < shape[0] * shape[1] <= limit:
@@ -134,6 +136,8 @@ class _PillowRaster(Raster):
         shape = image.size if orientation in (5, 6, 7, 8) else image.size[::-1]
         self._oriented = orientation not in (None, 1)
         self._alpha = image.has_transparency_data and not image.mode.startswith("I")
+        if image.mode.startswith("I") and self.nodata is None:
+            self.nodata = image.info.get("transparency")
         self._count = 1 if Image.getmodebase(image.mode) == "L" else 3
         stored = self._count + self._alpha
         self._accept(shape, stored, range(1, self._count + 1), MAX_DECODED_PIXELS)
@@ -174,7 +178,9 @@ class _GdalRaster(Raster):
         if file.colorinterp[0] == ColorInterp.palette and not self.bands:
             self._palette = np.array(list(file.colormap(1).values()), np.uint8)[:, :3]
             self._palette_nodata, self.nodata = self.nodata, None
-        self._accept(file.shape, file.count, [b for b in file.indexes if b not in alpha], MAX_PIXELS)
+        self._accept(
+            file.shape, file.count, [b for b in file.indexes if b not in alpha], MAX_PIXELS
+        )
         self._alpha = [band for band in alpha if band not in self.colour_bands]
         self._has_mask = file.mask_flag_enums[0] == [MaskFlags.per_dataset]
         return self

@@ -77,6 +77,11 @@ class CropStream:
         parts = np.split(best, edges, axis=-1)
         return {m.name: m.to_unit(part) for m, part in zip(self._modalities, parts, strict=True)}
 
+    def crops(self, positions: range) -> tuple[np.ndarray, ...]:
+        """Those samples, as one batch for each modality."""
+        crops = [self.crop(position) for position in positions]
+        return tuple(np.stack([crop[name] for crop in crops]) for name in crops[0])
+
     def _shuffle(self, epoch: int) -> np.ndarray:
         return np.random.default_rng((*self._seed, 0, epoch)).permutation(self._slots)
 
@@ -122,7 +127,11 @@ class CropStream:
         else:
             crop = self._load(key, shape)[window.slices]
         rescales = config.scale_to or (config.zoom > 1 and min(shape) >= config.size)
-        return resize(crop, (config.size, config.size)) if rescales else crop[: config.size, : config.size]
+        return (
+            resize(crop, (config.size, config.size))
+            if rescales
+            else crop[: config.size, : config.size]
+        )
 
     def _load(self, key: str, shape: tuple[int, int], window: Window | None = None) -> np.ndarray:
         with self._open(key) as scene:
@@ -139,8 +148,12 @@ class Sampler:
         both = (*spec.sources, spec.target)
         self.streams: dict[str, CropStream] = {}
         if not config.traits.registers:
-            self.streams["source"] = CropStream(dataset.scenes, spec.sources, spec, dataset.options, 1)
-            self.streams["target"] = CropStream(dataset.targets, both[-1:], spec, dataset.options, 2)
+            self.streams["source"] = CropStream(
+                dataset.scenes, spec.sources, spec, dataset.options, 1
+            )
+            self.streams["target"] = CropStream(
+                dataset.targets, both[-1:], spec, dataset.options, 2
+            )
         if config.traits.registers or config.paired:
             self.streams["pair"] = CropStream(dataset.pairs, both, spec, dataset.options, 3)
         self.crops_per_epoch = max(len(stream) for stream in self.streams.values())
@@ -150,10 +163,7 @@ class Sampler:
         count = self._config.batch_size // shares
         first = step * self._config.batch_size + share * count
         positions = range(first, first + count)
-        batch: Batch = {}
-        for role, stream in self.streams.items():
-            crops = [stream.crop(position) for position in positions]
-            batch[role] = tuple(np.stack([crop[name] for crop in crops]) for name in crops[0])
+        batch: Batch = {role: stream.crops(positions) for role, stream in self.streams.items()}
         rolls = (np.random.default_rng((self._config.seed, 0, 0, at)) for at in positions)
         batch["dice"] = np.stack([roll.random(DICE, np.float32) for roll in rolls])
         return batch

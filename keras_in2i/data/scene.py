@@ -108,7 +108,10 @@ def _common_grid(rasters: Sequence[Raster]) -> dict[str, Any]:
     corners = [(0, 0), (largest.shape[1], 0), (0, largest.shape[0])]
     for raster, grid in zip(placed, grids, strict=True):
         drift = np.abs(np.array([~grids[0] * (grid * corner) for corner in corners]) - corners)
-        if raster.georeference["crs"] != crs or drift.max() > 0.5 * largest.shape[0] / raster.shape[0]:
+        if (
+            raster.georeference["crs"] != crs
+            or drift.max() > 0.5 * largest.shape[0] / raster.shape[0]
+        ):
             raise InputError(
                 f"{placed[0].label} and {raster.label} lie on different map grids. "
                 "Reproject one onto the other, or register them first."

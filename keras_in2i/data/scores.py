@@ -67,7 +67,9 @@ def summarise(per_image: Sequence[Mapping[str, float]]) -> dict[str, float]:
             summary |= {name: columns[name].mean(), f"{name}_variance": columns[name].var()}
     if "colour" in columns:
         summary["ciede2000"] = columns["ciede2000"].mean()
-        summary["colourfulness"] = columns["colour"].mean() / max(columns["true_colour"].mean(), 1e-9)
+        summary["colourfulness"] = columns["colour"].mean() / max(
+            columns["true_colour"].mean(), 1e-9
+        )
     return {name: float(value) for name, value in summary.items()}
 
 

@@ -1,9 +1,12 @@
 """All that is needed to rebuild a model's networks."""
 
+from collections.abc import Sequence
+
 from pydantic import BaseModel, ConfigDict, Field
 
 from keras_in2i.data.config import MAX_SOURCES, Config
 from keras_in2i.data.modality import Modality
+from keras_in2i.errors import UsageError
 
 
 class Spec(BaseModel):
@@ -31,6 +34,16 @@ class Spec(BaseModel):
         if name not in names or self.config.traits.fusion == "wavelet":
             return None
         return sum(source.channels for source in self.sources[: names.index(name)])
+
+    def check_inputs(self, names: Sequence[str], reverse: bool = False) -> None:
+        """Refuse unknown inputs, and missing ones unless the model has learned to do without."""
+        known = [self.target.name] if reverse else [source.name for source in self.sources]
+        optional = self.drops_sources and not reverse
+        if not names or set(names) - set(known) or (len(names) < len(known) and not optional):
+            raise UsageError(
+                f"This model takes {'any' if optional else 'all'} of {known}, by name, "
+                f"but got {list(names)}."
+            )
 
     @property
     def drops_sources(self) -> bool:

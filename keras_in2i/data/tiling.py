@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import TypeVar
 
 from keras_in2i.data.raster import Window
@@ -22,10 +23,17 @@ def with_margin(window: Window, margin: int, shape: tuple[int, int]) -> tuple[Wi
 
 
 def in_order(
-    work: Callable[[Job], Result], jobs: Iterable[Job], workers: int = WORKERS
+    work: Callable[[Job], Result],
+    jobs: Iterable[Job],
+    workers: int = WORKERS,
+    on_exit: Callable[[], None] = lambda: None,
 ) -> Iterator[Result]:
-    """Like `map`, on threads, with no more than `workers` results held at a time."""
-    with ThreadPoolExecutor(workers) as pool:
+    """Like `map`, on threads, with no more than `workers` results held at a time.
+
+    `on_exit` runs before the threads are waited for, so it can tell long jobs to stop.
+    """
+    with ThreadPoolExecutor(workers) as pool, ExitStack() as stack:
+        stack.callback(on_exit)
         waiting: deque[Future[Result]] = deque()
         for job in jobs:
             waiting.append(pool.submit(work, job))

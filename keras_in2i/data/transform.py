@@ -70,7 +70,9 @@ class Transform:
         try:
             stored = json.loads(Path(path).read_bytes())
             offsets = np.array(stored["offsets"], float)
-            fixed, moving = ((int(h), int(w)) for h, w in (stored["fixed_shape"], stored["moving_shape"]))
+            fixed, moving = (
+                (int(h), int(w)) for h, w in (stored["fixed_shape"], stored["moving_shape"])
+            )
             is_grid = offsets.ndim == 3 and offsets.shape[2] == 2 and min(offsets.shape) >= 2
             if stored["format"] != FORMAT or not is_grid or not np.isfinite(offsets).all():
                 raise ValueError(f"it is not a '{FORMAT}'")
@@ -80,8 +82,20 @@ class Transform:
 
     def save(self, path: PathLike) -> None:
         """Write the transform as JSON."""
+        write_text(Path(path), self.to_json())
+
+    def to_json(self) -> str:
+        """The text of a transform file."""
         shapes = {"fixed_shape": self.fixed_shape, "moving_shape": self.moving_shape}
-        write_text(Path(path), json.dumps({"format": FORMAT, **shapes, "offsets": self.offsets.tolist()}))
+        return json.dumps({"format": FORMAT, **shapes, "offsets": self.offsets.tolist()})
+
+    def after(self, first: "Transform") -> "Transform":
+        """The transform that takes fixed points through `first`, and then through this one."""
+        return Transform.from_function(
+            lambda points: self.to_moving(first.to_moving(points)),
+            first.fixed_shape,
+            self.moving_shape,
+        )
 
     def field(self, window: Window | None = None) -> np.ndarray:
         """(dx, dy) in pixels, for `window` or the whole fixed grid."""
@@ -165,7 +179,9 @@ class Transform:
             marks_holes = warped.dtype.kind == "f" and np.ma.is_masked(raster.read())
         values = warped.filled(np.nan) if marks_holes else warped.data
         values = values.astype(getattr(image, "dtype", values.dtype), copy=False)
-        return values[..., 0] if values.shape[-1] == 1 and getattr(image, "ndim", 2) == 2 else values
+        return (
+            values[..., 0] if values.shape[-1] == 1 and getattr(image, "ndim", 2) == 2 else values
+        )
 
     def resample(
         self, moving: Raster, interpolation: Interpolation, window: Window | None = None
@@ -185,7 +201,9 @@ class Transform:
         outside = (x < -0.5) | (x > width - 0.5) | (y < -0.5) | (y > height - 0.5)
         y, x = y.clip(0, height - 1), x.clip(0, width - 1)
         top, left = int(y.min()), int(x.min())
-        needed = Window(top, left, int(np.ceil(y.max())) + 1 - top, int(np.ceil(x.max())) + 1 - left)
+        needed = Window(
+            top, left, int(np.ceil(y.max())) + 1 - top, int(np.ceil(x.max())) + 1 - left
+        )
         values, holes = _sample(moving.read(needed), y - top, x - left, interpolation)
         holes = outside | holes
         values[holes] = 0

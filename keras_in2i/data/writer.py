@@ -116,10 +116,21 @@ class _PictureWriter(Writer):
         if not complete:
             return
         values, is_jpeg = self._values, self._path.suffix.lower() in JPEG_SUFFIXES
-        if not self._valid.all() and not is_jpeg:
-            values = np.dstack([values, self._valid.astype(values.dtype) * np.iinfo(values.dtype).max])
+        has_holes = not self._valid.all() and not is_jpeg
+        # A transparent value leaves one band readable by anything, if no valid pixel needs it.
+        keyed = (
+            {"transparency": 0}
+            if has_holes and values.shape[-1] == 1 and values[self._valid].all()
+            else {}
+        )
+        if has_holes and not keyed:
+            values = np.dstack(
+                [values, self._valid.astype(values.dtype) * np.iinfo(values.dtype).max]
+            )
         if values.dtype == np.uint16 and values.shape[-1] > 1:  # beyond Pillow
-            with _create(self._path, self._layout, values.shape[-1], write_metadata_as_text=True) as file:
+            with _create(
+                self._path, self._layout, values.shape[-1], write_metadata_as_text=True
+            ) as file:
                 file.update_tags(**{STAMP_TAG: self._stamp})
                 file.write(np.moveaxis(values, -1, 0))
             return
@@ -129,7 +140,7 @@ class _PictureWriter(Writer):
         else:
             text = PngImagePlugin.PngInfo()
             text.add_text(STAMP_TAG, self._stamp)
-            image.save(self._path, pnginfo=text, compress_level=1)
+            image.save(self._path, pnginfo=text, compress_level=1, **keyed)
 
 
 @contextmanager
@@ -161,8 +172,8 @@ def write_tiles(
             writer.write(window, pixels)
 
 
-def write_image(path: Path, image: np.ndarray, stamp: str = "") -> None:
-    """Write an array, masked or not."""
+def write_image(path: Path, image: np.ndarray | Image.Image, stamp: str = "") -> None:
+    """Write a picture, or an array, masked or not."""
     pixels = np.ma.atleast_3d(np.ma.asarray(image))
     layout = Layout(pixels.shape[:2], pixels.shape[2], pixels.dtype)
     write_tiles(path, layout, [(Window(0, 0, *layout.shape), pixels)], stamp)
@@ -170,4 +181,6 @@ def write_image(path: Path, image: np.ndarray, stamp: str = "") -> None:
 
 def _create(path: Path, layout: Layout, count: int, **options: Any) -> Any:
     height, width = layout.shape
-    return open_gdal(path, "w", height=height, width=width, count=count, dtype=layout.dtype, **options)
+    return open_gdal(
+        path, "w", height=height, width=width, count=count, dtype=layout.dtype, **options
+    )

@@ -1,6 +1,8 @@
 """What translators and registrars share: one float32 graph from raw units to raw units."""
 
-from collections.abc import Callable, Mapping
+import hashlib
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -9,19 +11,24 @@ import numpy as np
 from keras_in2i.data.spec import Spec
 from keras_in2i.tensors.holes import Tensor
 
-Shapes = Mapping[str, tuple[int | None, ...]]
+Shapes = Sequence[tuple[int | None, ...]]
+_TRACING = threading.Lock()
 
 
 class SensorModel(keras.Model):
     """A trained model. `call` takes and returns dicts of (batch, height, width, bands) tensors."""
 
-    network: keras.layers.Layer
-    input_channels: Mapping[str, int]
+    network: Any
 
     def __init__(self, spec: Spec, **kwargs: Any) -> None:
         super().__init__(**({"name": spec.config.method} | kwargs | {"dtype": "float32"}))
-        self.spec = spec
+        self.spec, self.graphs = spec, GraphCache()
         self.jit_compile = keras.backend.backend() == "jax"
+
+    @property
+    def input_channels(self) -> dict[str, int]:
+        """The number of bands of each input, by name."""
+        raise NotImplementedError
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "spec": self.spec.model_dump_json()}
@@ -33,6 +40,13 @@ class SensorModel(keras.Model):
     def get_build_config(self) -> None:
         """The constructor builds everything."""
 
+    def fingerprint(self) -> str:
+        """Differs between any two models that could give different results."""
+        digest = hashlib.sha256(repr(self.get_config()).encode())
+        for weight in self.weights:
+            digest.update(weight.numpy().tobytes())
+        return digest.hexdigest()
+
     def bind(self, inputs: Any) -> dict[str, Tensor]:
         """Check that `inputs` are named, since sensors of one shape cannot be told apart."""
         names = list(self.input_channels)
@@ -43,28 +57,45 @@ class SensorModel(keras.Model):
 
 
 class Compiled:
-    """Runs a function of named tensors on arrays. TensorFlow traces it once for all sizes."""
+    """Runs a function of tensors on arrays. TensorFlow traces it once for all sizes."""
 
     def __init__(
-        self, function: Callable[[dict[str, Tensor]], Any], shapes: Shapes, owner: keras.layers.Layer
+        self, function: Callable[..., Any], shapes: Shapes, owner: keras.layers.Layer
     ) -> None:
-        self._owner, self._is_jax = owner, keras.backend.backend() == "jax"
-        if self._is_jax:
+        self._run: Callable[..., Any]
+        if keras.backend.backend() == "jax":
             import jax
 
-            def stateless(weights: list[Tensor], inputs: dict[str, Tensor]) -> Any:
-                with keras.StatelessScope(list(zip(owner.weights, weights, strict=True))):
-                    return function(inputs)
+            weights = owner.weights
 
-            self._run = jax.jit(stateless)
+            @jax.jit
+            def stateless(values: list[Tensor], *inputs: Tensor) -> Any:
+                with keras.StatelessScope(list(zip(weights, values, strict=True))):
+                    return function(*inputs)
+
+            self._run = lambda *inputs: stateless([weight.value for weight in weights], *inputs)
         else:
             import tensorflow as tf
 
-            specs = [tf.TensorSpec(shape) for shape in shapes.values()]
-            traced = tf.function(lambda *x: function(dict(zip(shapes, x, strict=True))), autograph=False)
-            concrete = traced.get_concrete_function(*specs)
-            self._run = lambda inputs: concrete(*(tf.constant(inputs[name]) for name in shapes))
+            traced = tf.function(function, autograph=False)
+            concrete = traced.get_concrete_function(*map(tf.TensorSpec, shapes))
+            self._run = lambda *inputs: concrete(*map(tf.constant, inputs))
 
-    def __call__(self, inputs: Mapping[str, np.ndarray]) -> Any:
-        weights = [[weight.value for weight in self._owner.weights]] if self._is_jax else []
-        return keras.tree.map_structure(np.asarray, self._run(*weights, dict(inputs)))
+    def __call__(self, *inputs: np.ndarray) -> Any:
+        return keras.tree.map_structure(np.asarray, self._run(*inputs))
+
+
+class GraphCache:
+    """Compiles each of a model's graphs once, whichever thread asks first."""
+
+    def __init__(self) -> None:
+        self._graphs: dict[str, Compiled] = {}
+
+    def get(
+        self, name: str, function: Callable[..., Any], shapes: Shapes, owner: keras.layers.Layer
+    ) -> Compiled:
+        """The graph called `name`; the other arguments say how to make it."""
+        with _TRACING:
+            if name not in self._graphs:
+                self._graphs[name] = Compiled(function, shapes, owner)
+        return self._graphs[name]

@@ -1,6 +1,5 @@
 """The saved form of a model: `config.json`, `weights.npz` and a card. Loading runs no code."""
 
-import hashlib
 import zipfile
 from pathlib import Path
 
@@ -58,11 +57,3 @@ def load_model(folder: Path, reverse: bool = False) -> SensorModel:
     model = build_inference_model(spec, reverse)
     load_weights(model.network, values, str(path))
     return model
-
-
-def fingerprint(model: SensorModel) -> str:
-    """Differs between any two models that could give different results."""
-    digest = hashlib.sha256(repr(model.get_config()).encode())
-    for weight in model.weights:
-        digest.update(weight.numpy().tobytes())
-    return digest.hexdigest()

@@ -1,77 +1,30 @@
-"""A trained registration model, and the result of using it."""
+"""A trained registration model."""
 
-import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, get_args
 
 import numpy as np
 from keras import ops
 
+from keras_in2i.data.modality import is_colour
 from keras_in2i.data.pairing import PathLike
-from keras_in2i.data.pictures import overlay
-from keras_in2i.data.raster import ImageLike, Raster, open_raster
+from keras_in2i.data.raster import ImageLike, Raster
+from keras_in2i.data.registration import Registration
 from keras_in2i.data.resampling import overview
 from keras_in2i.data.scene import ReadOptions
 from keras_in2i.data.spec import Spec
-from keras_in2i.data.transform import Interpolation, Kind, Transform, WarpedRaster
+from keras_in2i.data.transform import Kind, Transform, WarpedRaster
 from keras_in2i.errors import UsageError
-from keras_in2i.inference.base import Compiled, SensorModel
+from keras_in2i.inference.base import SensorModel
 from keras_in2i.networks.aligner import cells_to_nodes
 from keras_in2i.networks.match import Matcher
 from keras_in2i.networks.nemar import FieldNetwork
 from keras_in2i.tensors.holes import Tensor, fill, keep, standardise, valid_pixels
 from keras_in2i.tensors.layers import register
-from keras_in2i.tensors.resizing import block_mean, frame, mix_axes, resize, steps, tent_weights
+from keras_in2i.tensors.resizing import frame, mix_axes, steps, tent_weights
 from keras_in2i.tensors.warp import pixel_grid, warp
 
-RELIABLE = 0.3  # the confidence below which a pair is flagged
 OVERVIEW_SIDE = 2048
-_TRACING = threading.Lock()
-
-
-@dataclass(frozen=True, eq=False)
-class Registration:
-    """The alignment of one pair."""
-
-    transform: Transform
-    confidence: float
-    moving: np.ma.MaskedArray
-    fixed: np.ma.MaskedArray
-    _is_flat: bool  # whether moving came without a band axis
-
-    @property
-    def reliable(self) -> bool:
-        """False if the images did not agree well enough for the result to be trusted."""
-        return self.confidence >= RELIABLE
-
-    @property
-    def image(self) -> np.ndarray:
-        """The moving image on the fixed image's grid, in its own dtype; zero where not `valid`."""
-        return self._warped.data[..., 0] if self._is_flat else self._warped.data
-
-    @property
-    def valid(self) -> np.ndarray:
-        """False where the source of a pixel lies outside the moving image, or is no-data."""
-        return ~np.ma.getmaskarray(self._warped)[..., 0]
-
-    @cached_property
-    def field(self) -> np.ndarray:
-        """`field[y, x] = (dx, dy)`: fixed (x, y) shows what moving shows at (x + dx, y + dy)."""
-        return self.transform.field()
-
-    def warp(self, image: ImageLike, interpolation: Interpolation = "bilinear") -> np.ndarray:
-        """Apply the field to anything that is aligned with the moving image."""
-        return self.transform.warp(image, interpolation)
-
-    def overlay(self) -> np.ndarray:
-        """A before-and-after picture."""
-        return overlay(open_raster(self.moving), open_raster(self.fixed), self.transform)
-
-    @cached_property
-    def _warped(self) -> np.ma.MaskedArray:
-        return self.transform.resample(open_raster(self.moving), "bilinear")
 
 
 @register
@@ -82,19 +35,18 @@ class Registrar(SensorModel):
         super().__init__(spec, **kwargs)
         is_match = spec.config.traits.family == "match"
         self.network = Matcher(spec.config) if is_match else FieldNetwork(spec)
-        self._compiled: Compiled | None = None
         self.built = True
 
     @property
-    def input_channels(self) -> dict[str, int]:  # type: ignore[override]
+    def input_channels(self) -> dict[str, int]:
         return {"moving": self.spec.sources[0].channels, "fixed": self.spec.target.channels}
 
     def call(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         inputs = self.bind(inputs)
-        estimate = self._estimate(inputs)
-        nodes, moving = estimate["nodes"], inputs["moving"]
+        nodes, confidence = self._estimate(inputs["moving"], inputs["fixed"])
         fixed_size, moving_size = (
-            ops.cast(ops.stack(frame(inputs[name])[::-1]), "float32") for name in ("fixed", "moving")
+            ops.cast(ops.stack(frame(inputs[name])[::-1]), "float32")
+            for name in ("fixed", "moving")
         )
         count, (height, width) = nodes.shape[1], frame(inputs["fixed"])
         down, across = (
@@ -103,8 +55,8 @@ class Registrar(SensorModel):
         )
         stretch = (pixel_grid(height, width) + 0.5) * (moving_size / fixed_size - 1)
         field = mix_axes(nodes * (moving_size / 2), down, across) + stretch
-        image, _ = warp(fill(moving), field)
-        return {"image": image, "field": field, "confidence": estimate["confidence"]}
+        image, _ = warp(fill(inputs["moving"]), field)
+        return {"image": image, "field": field, "confidence": confidence}
 
     def register(
         self,
@@ -141,43 +93,46 @@ class Registrar(SensorModel):
             raise UsageError(f"transform must be one of {get_args(Kind)}, not {kind!r}.")
         start = None if initial is None else Transform.of(initial, fixed.shape, moving.shape)
         seen = WarpedRaster(moving, start) if start else moving
-        inputs = {
-            name: _with_bands(overview(raster, OVERVIEW_SIDE), count, np)[None]
-            for name, raster, count in zip(
-                ("moving", "fixed"), (seen, fixed), self.network.channels, strict=True
-            )
-        }
-        result = self._graph()(inputs)
-        found = rest = Transform(result["nodes"][0].astype(float), fixed.shape, seen.shape)
-        if start:
-            found = Transform.from_function(
-                lambda points: start.to_moving(rest.to_moving(points)), fixed.shape, moving.shape
-            )
-        return found.restricted(kind), float(result["confidence"][0])
+        views = [overview(raster, OVERVIEW_SIDE) for raster in (seen, fixed)]
+        # Each tower knows its own sensor, so the colour image goes where colour went in training.
+        roles_are_swapped = (
+            isinstance(self.network, Matcher)
+            and list(self.input_channels.values()) == [3, 1]
+            and [is_colour(view) for view in views] == [False, True]
+        )
+        if roles_are_swapped:
+            nodes, confidence = self._run(*views[::-1])
+            rest = Transform(nodes, seen.shape, fixed.shape).inverse()
+        else:
+            nodes, confidence = self._run(*views)
+            rest = Transform(nodes, fixed.shape, seen.shape)
+        return (start.after(rest) if start else rest).restricted(kind), confidence
 
-    def _graph(self) -> Compiled:
-        with _TRACING:
-            if self._compiled is None:
-                moving, fixed = ((1, None, None, count) for count in self.network.channels)
-                self._compiled = Compiled(self._estimate, {"moving": moving, "fixed": fixed}, self)
-        return self._compiled
+    def _run(self, moving: np.ndarray, fixed: np.ndarray) -> tuple[np.ndarray, float]:
+        counts = self.network.channels
+        graph = self.graphs.get(
+            "estimate", self._estimate, [(1, None, None, n) for n in counts], self
+        )
+        nodes, confidence = graph(
+            *(_with_bands(x, n, np)[None] for x, n in zip((moving, fixed), counts, strict=True))
+        )
+        return nodes[0].astype(float), float(confidence[0])
 
-    def _estimate(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        side, small, aspects = self.network.side, {}, {}
-        for name, count in zip(("moving", "fixed"), self.network.channels, strict=True):
-            image = _with_bands(inputs[name], count, ops)
+    def _estimate(self, moving: Tensor, fixed: Tensor) -> tuple[Tensor, Tensor]:
+        side, small, aspects = self.network.side, [], []
+        for given, count in zip((moving, fixed), self.network.channels, strict=True):
+            image = _with_bands(given, count, ops)
             height, width = frame(image)
-            aspects[name] = ops.cast(width, "float32") / ops.cast(height, "float32")
+            aspects.append(ops.cast(width, "float32") / ops.cast(height, "float32"))
             weight = ops.cast(valid_pixels(image), "float32")
             # Sampling at twice the size and averaging is an antialiasing that TFLite has.
             total, share = (
-                block_mean(resize(x, 2 * side, 2 * side), 2) for x in (fill(image), weight)
+                ops.average_pool(ops.image.resize(x, (2 * side, 2 * side)), 2)
+                for x in (fill(image), weight)
             )
-            small[name] = standardise(keep(total / ops.maximum(share, 0.5), share >= 0.5))
-        offsets, confidence = self.network.estimate(
-            small["moving"], small["fixed"], (aspects["fixed"], aspects["moving"])
-        )
-        return {"nodes": cells_to_nodes(offsets), "confidence": confidence}
+            small.append(standardise(keep(total / ops.maximum(share, 0.5), share >= 0.5)))
+        offsets, confidence = self.network.estimate(*small, tuple(aspects[::-1]))
+        return cells_to_nodes(offsets), confidence
 
 
 def _with_bands(image: Any, count: int, library: Any) -> Any:

@@ -1,10 +1,11 @@
 """Finding a model by preset name, folder or hub address. Listing them needs no Keras."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from keras_in2i.data.spec_file import CARD_FILE, CONFIG_FILE, WEIGHTS_FILE
+from keras_in2i.data.spec_file import CARD_FILE, CONFIG_FILE, WEIGHTS_FILE, read_spec
 from keras_in2i.errors import InputError, UsageError
 
 if TYPE_CHECKING:
@@ -12,7 +13,11 @@ if TYPE_CHECKING:
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the presets inside the package; a checkout has them beside it.
-PRESETS = _PACKAGE / "saved_models" if (_PACKAGE / "saved_models").is_dir() else _PACKAGE.parent / "saved_models"
+PRESETS = (
+    _PACKAGE / "saved_models"
+    if (_PACKAGE / "saved_models").is_dir()
+    else _PACKAGE.parent / "saved_models"
+)
 RECIPE_ONLY = ("freiburg", "synthia")
 HUB_PREFIX = "hf://"
 
@@ -20,6 +25,22 @@ HUB_PREFIX = "hf://"
 def list_pretrained() -> list[str]:
     """The names of the presets that come with the package."""
     return sorted(path.parent.name for path in PRESETS.glob(f"*/{CONFIG_FILE}"))
+
+
+def preset_table() -> list[list[str]]:
+    """A header, and a row that describes each preset."""
+    rows = [["preset", "verb", "inputs", "output", "size"]]
+    for name in list_pretrained():
+        spec, size = read_spec(PRESETS / name), (PRESETS / name / WEIGHTS_FILE).stat().st_size
+        job = [
+            "translate",
+            ", ".join(source.name for source in spec.sources),
+            f"{spec.target.name} ({spec.target.dtype})",
+        ]
+        if spec.config.traits.registers:
+            job = ["register", "moving, fixed", "image, field"]
+        rows.append([name, *job, f"{size / 1e6:.1f} MB"])
+    return rows
 
 
 def locate(model: "PathLike") -> Path:
@@ -55,11 +76,29 @@ def load_pretrained(model: "PathLike", *, reverse: bool = False) -> Any:
     return load_model(folder, reverse)
 
 
+def model_for(
+    verb: str, model: Any, reverse: bool = False, inputs: Sequence[str] | None = None
+) -> Any:
+    """`model`, loaded if it is a name. One that cannot `verb` these `inputs` is refused at once."""
+    folder = locate(model) if isinstance(model, str | os.PathLike) else None
+    spec = read_spec(folder) if folder else model.spec
+    its_verb = "register" if spec.config.traits.registers else "translate"
+    if verb != its_verb:
+        raise UsageError(
+            f"{model if folder else model.name} cannot {verb}; it is a model for `{its_verb}`."
+        )
+    if inputs is not None:
+        spec.check_inputs(inputs, reverse if folder else model.reverse)
+    return load_pretrained(folder, reverse=reverse) if folder else model
+
+
 def _download(address: str) -> Path:
     try:
         from huggingface_hub import snapshot_download
     except ImportError as error:
-        raise UsageError(f"{HUB_PREFIX} needs the `hub` extra: pip install huggingface_hub") from error
+        raise UsageError(
+            f"{HUB_PREFIX} needs the `hub` extra: pip install huggingface_hub"
+        ) from error
     repository, _, revision = address.partition("@")
     wanted = [CONFIG_FILE, f"*{WEIGHTS_FILE}", CARD_FILE]
     try:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
-from keras_in2i.data.sampling import Batch
+from keras_in2i.data.sampling import Batch, Sampler
 from keras_in2i.data.spec import Spec
 from keras_in2i.inference.base import SensorModel
 from keras_in2i.inference.model_folder import build_inference_model
@@ -76,12 +76,16 @@ class Game(keras.Model):
             self._add_state(f"average{index}", weight.numpy())
             for index, weight in enumerate(self._averaged_weights())
         ]
+        self.fitted: list[keras.Variable] = []
         self.use_xla = False
         self.built = True
 
     def objective(self, batch: Batch) -> tuple[dict[str, Term], list[Contest]]:
         """The method: its named loss terms, and the contests that add adversarial ones."""
         raise NotImplementedError
+
+    def prepare(self, sampler: Sampler) -> None:
+        """Set the `fitted` variables from the data, before the first step."""
 
     @property
     def players(self) -> tuple[list[keras.Variable], list[keras.Variable]]:
@@ -107,10 +111,13 @@ class Game(keras.Model):
         """Without optimisers: Adam on the paper's schedule, flat for half the run, then falling."""
         config = self.settings
         optimizers = [
-            given or keras.optimizers.Adam(_FlatThenFalling(rate, self), momentum, epsilon=1e-8)
-            for given, rate, momentum in (
-                (optimizer, config.learning_rate, config.momentum),
-                (discriminator_optimizer, config.discriminator_learning_rate, 0.5),
+            given
+            or keras.optimizers.Adam(
+                _FlatThenFalling(rate, self), momentum, epsilon=1e-8, weight_decay=decay
+            )
+            for given, rate, momentum, decay in (
+                (optimizer, config.learning_rate, config.momentum, config.weight_decay or None),
+                (discriminator_optimizer, config.discriminator_learning_rate, 0.5, None),
             )
         ]
         if loss_scaling:
@@ -132,7 +139,7 @@ class Game(keras.Model):
     def state(self) -> dict[str, keras.Variable]:
         """Everything that a checkpoint holds, by name."""
         groups = {"generator": self.players[0], "discriminator": self.players[1]}
-        groups |= {"average": self.averages, "step": [self.step_count]}
+        groups |= {"average": self.averages, "step": [self.step_count], "fitted": self.fitted}
         groups |= {f"pool{i}": pool.weights for i, pool in enumerate(self.pools.values())}
         for index, optimizer in enumerate((self.optimizer, self.discriminator_optimizer)):
             groups[f"optimizer{index}"] = getattr(optimizer, "inner_optimizer", optimizer).variables

@@ -3,19 +3,22 @@
 import os
 from collections.abc import Sequence
 
+import numpy as np
 from keras import ops
 
-from keras_in2i.data.sampling import Batch
+from keras_in2i.data.guide import FLOOR, fit_guide
+from keras_in2i.data.sampling import Batch, Sampler
 from keras_in2i.data.spec import Spec
 from keras_in2i.methods.game import POOL_DICE, Contest, Game, Term
 from keras_in2i.networks.discriminators import discriminator
-from keras_in2i.networks.generators import build_generator
+from keras_in2i.networks.generators import build_generator, resemblance
 from keras_in2i.networks.parts import Parts
 from keras_in2i.tensors.fusion import fuse
 from keras_in2i.tensors.holes import Tensor, fill, keep, valid_pixels
 from keras_in2i.tensors.losses import l1
 
 X = lambda k, d: float(os.environ.get(k, d))
+GUIDE_PIXELS = 2**22  # of each domain
 
 
 class In2I(Game):
@@ -29,11 +32,32 @@ class In2I(Game):
         judged[spec.target.name] = spec.target.channels
         super().__init__(
             spec,
-            {name: build_generator(spec, name == "reverse", policy) for name in ("forward", "reverse")},
+            {
+                name: build_generator(spec, name == "reverse", policy)
+                for name in ("forward", "reverse")
+            },
             {name: discriminator(n, config, parts.within(name)) for name, n in judged.items()},
         )
         self.names = tuple(branch.name for branch in spec.branches)
         self.luma = self.names.index(config.luma) if config.luma in self.names else None
+        if config.guide_weight:
+            bands = sum(branch.channels for branch in spec.branches)
+            self.fitted.append(
+                self._add_state("guide", np.zeros((bands + 1, spec.target.channels)))
+            )
+
+    def prepare(self, sampler: Sampler) -> None:
+        if self.fitted:
+            count = min(max(4, GUIDE_PIXELS // self.settings.size**2), 16 * sampler.crops_per_epoch)
+            sources, targets = (
+                sampler.streams[role].crops(range(count)) for role in ("source", "target")
+            )
+            stacked = np.concatenate(
+                [ops.convert_to_numpy(x) for x in fuse(sources, self.spec)], -1
+            )
+            self.fitted[0].assign(
+                fit_guide(stacked, targets[0], resemblance(self.spec).T, self.settings.seed)
+            )
 
     def objective(self, batch: Batch) -> tuple[dict[str, Term], list[Contest]]:
         config, target_name = self.settings, self.spec.target.name
@@ -43,7 +67,9 @@ class In2I(Game):
 
         (fake_target,), source_code = self._run("forward", self._warm(sources, dice), source_valid)
         fake_sources, target_code = self._run("reverse", [target], target_valid)
-        middle = ops.stop_gradient(fake_target) if config.back_translation else fake_target
+        middle = (
+            self._restore_colour(fake_target, sources) if config.back_translation else fake_target
+        )
         cycled_sources, fake_target_code = self._run("reverse", [middle], source_valid)
         middles = fake_sources
         if config.back_translation:
@@ -59,23 +85,41 @@ class In2I(Game):
         if config.latent_weight:
             terms["latent_source"] = Term(config.latent_weight, l1(source_code, fake_target_code))
             terms["latent_target"] = Term(config.latent_weight, l1(target_code, fake_sources_code))
+        if config.guide_weight:
+            terms["guide"] = Term(config.guide_weight, l1(fake_target, self._guide(sources)))
         if config.paired:
             *given, truth = batch["pair"]
             seen = self._drop(fuse(given, self.spec), dice[:, 3], dice[:, 4])
             (guess,), _ = self._run("forward", seen, valid_pixels(*given))
             terms["paired"] = Term(config.paired_weight, l1(guess, truth))
         if config.joint_discriminator:
-            sources, fake_sources = ([ops.concatenate(each, -1)] for each in (sources, fake_sources))
+            sources, fake_sources = (
+                [ops.concatenate(each, -1)] for each in (sources, fake_sources)
+            )
         sides = zip([*sources, target], [*fake_sources, fake_target], strict=True)
         contests = zip(self.discriminators, sides, strict=False)  # none without adversarial terms
         return terms, [Contest(name, real, [fake]) for name, (real, fake) in contests]
 
-    def _run(self, way: str, images: Sequence[Tensor], valid: Tensor) -> tuple[list[Tensor], Tensor]:
+    def _run(
+        self, way: str, images: Sequence[Tensor], valid: Tensor
+    ) -> tuple[list[Tensor], Tensor]:
         """A generator's outputs and latent code, with holes where its scene has them."""
         outputs, code = self.products[way].generate(images, training=True)
         stride = valid.shape[1] // code.shape[1]
         code = keep(ops.cast(code, "float32"), valid[:, ::stride, ::stride])
         return [keep(output, valid) for output in outputs], code
+
+    def _guide(self, sources: Sequence[Tensor]) -> Tensor:
+        stacked, matrix = ops.concatenate(sources, axis=-1), self.fitted[0]
+        logs = ops.log(ops.clip((fill(stacked) + 1) / 2, 0.0, 1.0) + FLOOR)
+        values = ops.exp(ops.minimum(ops.matmul(logs, matrix[:-1]) + matrix[-1], 0.1)) - FLOOR
+        return keep(2 * values - 1, valid_pixels(stacked))
+
+    def _restore_colour(self, fake: Tensor, sources: Sequence[Tensor]) -> Tensor:
+        """Undo the paleness of a guess, or the reverse generator would read too much into colour."""
+        if self.luma is not None:
+            fake = sources[self.luma] + X("BOOST", 1.4) * (fake - sources[self.luma])
+        return ops.stop_gradient(fake)
 
     def _roughen(
         self, fakes: Sequence[Tensor], reals: Sequence[Tensor], cycled: Sequence[Tensor]
@@ -93,7 +137,7 @@ class In2I(Game):
     def _warm(self, sources: Sequence[Tensor], dice: Tensor) -> Sequence[Tensor]:
         """Hide all but the luma during the warm-up, and for some crops afterwards."""
         if self.luma is None or not self.spec.drops_sources:
-            return sources
+            return self._drop(sources, dice[:, 0], dice[:, 5])
         share = ops.where(self.progress < self.settings.warmup, 1.0, X("IV", 0.5))
         shown = ops.reshape(dice[:, 0] >= share, (-1, 1, 1, 1))
         return [s if index == self.luma else keep(s, shown) for index, s in enumerate(sources)]

@@ -19,7 +19,9 @@ def train_step(game: Any, state: tuple[list[Tensor], ...], batch: Batch) -> tupl
         game.optimizer.variables,
         game.metrics_variables,
     )
-    mapping = [pair for group in zip(groups, state, strict=True) for pair in zip(*group, strict=True)]
+    mapping = [
+        pair for group in zip(groups, state, strict=True) for pair in zip(*group, strict=True)
+    ]
     current = {id(variable): value for variable, value in mapping}
 
     def loss(values: list[Tensor], player: int) -> tuple[Tensor, Any]:

@@ -32,7 +32,9 @@ class Match(Game):
         shifts = [SHIFT * dice[:, None, None, first : first + 2] for first in (40, 42)]
         places = (matching.cell_centres(side), _distortion(dice, side))
         moving, fixed = (
-            _other_camera(keep(*matching.look_up(image, place * view + shift)), dice[:, at : at + 8])
+            _other_camera(
+                keep(*matching.look_up(image, place * view + shift)), dice[:, at : at + 8]
+            )
             for image, place, shift, at in zip(batch["pair"], places, shifts, (48, 56), strict=True)
         )
         wanted = matcher.describe(matcher.fixed_tower, fixed, training=True)
@@ -86,6 +88,8 @@ def _global_loss(features: Tensor, partners: Tensor, positions: Tensor) -> Tenso
     rows = [features * SHARPNESS, here / spread**2, ops.ones_like(features[..., :1])]
     columns = [partners, positions, ops.sum(ops.square(positions), -1, True) / (-2 * spread**2)]
     rows, columns = (ops.concatenate(parts, axis=-1) for parts in (rows, columns))
-    flat_rows, flat_columns = (ops.reshape(x, (-1, side * side, channels + 3)) for x in (rows, columns))
+    flat_rows, flat_columns = (
+        ops.reshape(x, (-1, side * side, channels + 3)) for x in (rows, columns)
+    )
     total = ops.logsumexp(ops.matmul(flat_rows, ops.transpose(flat_columns, (0, 2, 1))), axis=-1)
     return ops.reshape(total, (-1, side, side, 1)) - ops.sum(rows * columns, axis=-1, keepdims=True)

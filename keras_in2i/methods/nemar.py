@@ -26,7 +26,10 @@ class Nemar(Game):
         super().__init__(
             spec,
             {"forward": FieldNetwork(spec, policy)},
-            {f"scale{s}": discriminator(channels, config, parts.within(str(s)), s) for s in shrinks},
+            {
+                f"scale{s}": discriminator(channels, config, parts.within(str(s)), s)
+                for s in shrinks
+            },
             [translator_network(spec, parts.within("translator"))] if translates else [],
         )
 
@@ -42,7 +45,9 @@ class Nemar(Game):
             penalty = losses.roughness(offsets, fill(warped), config.edge_alpha)
         terms = {"smoothness": Term(config.smoothness_weight, penalty)}
         if not self.helpers:
-            return terms | {"ncc": Term(config.reconstruction_weight, losses.ncc(warped, fixed))}, []
+            return terms | {
+                "ncc": Term(config.reconstruction_weight, losses.ncc(warped, fixed))
+            }, []
 
         results = {}
         if config.flows != "translate-first":

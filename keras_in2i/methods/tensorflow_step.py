@@ -18,7 +18,9 @@ def gradients(game: Any, batch: Batch, replicas: int = 1) -> tuple[list[list[Ten
         scaled = game.scale_losses(outcome, replicas)
     zero = tf.UnconnectedGradients.ZERO
     return [
-        tape.gradient(loss, [w.value for w in weights], unconnected_gradients=zero) if weights else []
+        tape.gradient(loss, [w.value for w in weights], unconnected_gradients=zero)
+        if weights
+        else []
         for loss, weights in zip(scaled, game.players, strict=True)
     ], outcome
 

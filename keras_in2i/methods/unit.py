@@ -42,7 +42,9 @@ class Unit(Game):
             fake = self._decode(away, shared, valid)
             shared_again, spread_again = self._encode(away, fake, dice[:, 2 * home + 1])
             rebuilt, cycled = (self._decode(home, code, valid) for code in (shared, shared_again))
-            terms[f"reconstruction_{name}"] = Term(config.reconstruction_weight, losses.l1(rebuilt, image))
+            terms[f"reconstruction_{name}"] = Term(
+                config.reconstruction_weight, losses.l1(rebuilt, image)
+            )
             terms[f"cycle_{name}"] = Term(config.cycle_weight, losses.l1(cycled, image))
             terms[f"kl_{name}"] = Term(KL_WEIGHT, spread + spread_again)
             if self.discriminators:

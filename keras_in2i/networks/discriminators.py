@@ -19,7 +19,9 @@ def discriminator(channels: int, config: Config, parts: Parts, shrink: int = 1) 
 def _published(x: Tensor, width: int, parts: Parts) -> Tensor:
     x = parts.activate(parts.xavier_conv(x, "conv0", width, 4, stride=2), "leaky_relu")
     for index, stride in ((1, 2), (2, 2), (3, 1)):
-        x = parts.norm(parts.xavier_conv(x, f"conv{index}", width << index, 4, stride), "leaky_relu")
+        x = parts.norm(
+            parts.xavier_conv(x, f"conv{index}", width << index, 4, stride), "leaky_relu"
+        )
     return parts.xavier_conv(x, "score", 1, 4)
 
 

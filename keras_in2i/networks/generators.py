@@ -20,14 +20,15 @@ NORMED_REACH = 96  # instance norm reaches everywhere; this covers the convoluti
 class Generator(keras.layers.Layer):
     """A functional `core`, and the step from its outputs to full-size images.
 
-    Sides must be multiples of `stride`. An input affects outputs up to `reach` pixels away.
+    Sides must be multiples of `stride`. An input affects outputs up to `reach` pixels away, or
+    everywhere if that is None.
     """
 
     def __init__(
         self,
         core: keras.Model,
         stride: int = 4 * paper.STRIDE,
-        reach: int = NORMED_REACH,
+        reach: int | None = NORMED_REACH,
         palettes: Sequence[Palette] = (),
     ) -> None:
         super().__init__(dtype="float32")
@@ -40,16 +41,25 @@ class Generator(keras.layers.Layer):
     ) -> tuple[list[Tensor], Tensor]:
         """The outputs and the latent code. The core looks at the images reduced by `shrink`."""
         small = [image if shrink is None else block_mean(image, shrink) for image in images]
-        *outputs, latent = self.core(small if len(small) > 1 else small[0], training=training)
-        if not self.palettes:
-            size = frame(images[0])
-            return [o if shrink is None else resize(o, *size) for o in outputs], latent
+        *outputs, latent = self.analyse(small, training)
+        if self.palettes:
+            return self.paint(outputs, images, in_gamut=not training), latent
+        return [o if shrink is None else resize(o, *frame(images[0])) for o in outputs], latent
+
+    def analyse(self, images: Sequence[Tensor], training: bool = False) -> list[Tensor]:
+        """The core's outputs, and last its latent code."""
+        outputs = self.core(list(images) if len(images) > 1 else images[0], training=training)
+        return list(keras.tree.flatten(outputs))
+
+    def paint(
+        self, grids: Sequence[Tensor], images: Sequence[Tensor], in_gamut: bool
+    ) -> list[Tensor]:
+        """Apply the core's coefficient grids to the full-size images."""
         planes = [plane for image in images for plane in ops.split(image, image.shape[-1], -1)]
-        grids = (ops.cast(grid, "float32") for grid in outputs)
+        remaining = (ops.cast(grid, "float32") for grid in grids)
         return [
-            palette.paint(next(grids) if palette.maps else None, planes, in_gamut=not training)
-            for palette in self.palettes
-        ], latent
+            p.paint(next(remaining) if p.maps else None, planes, in_gamut) for p in self.palettes
+        ]
 
 
 def build_generator(spec: Spec, reverse: bool, policy: str = "float32") -> Generator:
@@ -66,8 +76,10 @@ def build_generator(spec: Spec, reverse: bool, policy: str = "float32") -> Gener
     levels = config.reverse_levels if reverse else config.levels
     palettes = _reverse_palettes(spec) if reverse else [_forward_palette(spec)]
     counts = [palette.coefficients for palette in palettes if palette.maps]
-    flag_holes = spec.drops_sources and not reverse
-    core = fast.fast_generator(inputs, counts, levels, config.width, flag_holes, parts)
+    whole_scene = bool(config.scale_to and levels)
+    core = fast.fast_generator(inputs, counts, levels, config.width, whole_scene, parts)
+    if config.scale_to:
+        return Generator(core, fast.CELL, None, palettes)
     return Generator(core, fast.CELL << levels, fast.reach(levels), palettes)
 
 
@@ -80,18 +92,21 @@ def build_unit(spec: Spec, policy: str) -> UnitNetworks:
     return UnitNetworks(channels, width, blocks, Parts(config.seed, policy))
 
 
-def _forward_palette(spec: Spec) -> Palette:
+def resemblance(spec: Spec) -> np.ndarray:
+    """(target bands, source bands): the mix of the sources that an untrained output shows."""
     guides, bands = sum(branch.channels for branch in spec.branches), spec.target.channels
     alike = [source.name for source in spec.sources if source.channels == bands > 1]
     anchor = spec.config.anchor or next(iter(alike), None)
     first = spec.first_channel(anchor)
     if first is None:
-        start = _resemble(guides, bands)
-    else:
-        count = next(source.channels for source in spec.sources if source.name == anchor)
-        start = np.pad(_resemble(count, bands), ((0, 0), (first, guides - first - count)))
-    luma = spec.first_channel(spec.config.luma)
-    return Palette(guides, start.tolist(), luma_in=luma, guess_luma=spec.drops_sources)
+        return _resemble(guides, bands)
+    count = next(source.channels for source in spec.sources if source.name == anchor)
+    return np.pad(_resemble(count, bands), ((0, 0), (first, guides - first - count)))
+
+
+def _forward_palette(spec: Spec) -> Palette:
+    start, luma = resemblance(spec), spec.first_channel(spec.config.luma)
+    return Palette(start.shape[1], start.tolist(), luma_in=luma, guess_luma=spec.drops_sources)
 
 
 def _reverse_palettes(spec: Spec) -> list[Palette]:
@@ -99,7 +114,9 @@ def _reverse_palettes(spec: Spec) -> list[Palette]:
     palettes, first = [], 0
     for branch in spec.branches:
         own_luma = luma - first if luma in range(first, first + branch.channels) else None
-        palettes.append(Palette(guides, _resemble(guides, branch.channels).tolist(), luma_out=own_luma))
+        palettes.append(
+            Palette(guides, _resemble(guides, branch.channels).tolist(), luma_out=own_luma)
+        )
         first += branch.channels
     return palettes
 

@@ -8,11 +8,10 @@ from keras import ops
 
 from keras_in2i.data.config import Config
 from keras_in2i.networks.aligner import Aligner
-from keras_in2i.networks.fast import u_net
 from keras_in2i.networks.parts import Parts, image_inputs
 from keras_in2i.tensors import matching
 from keras_in2i.tensors.holes import Tensor, fill, is_data, keep
-from keras_in2i.tensors.layers import PixelNorm, register
+from keras_in2i.tensors.layers import PixelNorm, ResizeLike, register
 from keras_in2i.tensors.resizing import block_mean, box_blur, resize
 from keras_in2i.tensors.smoothing import FieldFit
 
@@ -62,7 +61,7 @@ def feature_tower(width: int, parts: Parts, name: str) -> keras.Model:
     )(LocalContrast(dtype="float32")(image))
     x = parts.conv(parts.norm(x, None), "down", width, 4, 2)
     x = parts.norm(parts.conv(x, "conv", width), None)
-    fine, coarse, _ = u_net(x, "level", [2 * width, 3 * width], parts)
+    fine, coarse, _ = _u_net(x, "level", [2 * width, 3 * width], parts)
     features = []
     for label, level in (("fine", fine), ("coarse", coarse)):
         # The norm removes what all cells share, which would otherwise swamp their differences.
@@ -70,6 +69,17 @@ def feature_tower(width: int, parts: Parts, name: str) -> keras.Model:
         features.append(PixelNorm(dtype="float32")(level))
     return keras.Model(image, features, name=name)
 
+
+def _u_net(x: Tensor, name: str, widths: list[int], parts: Parts) -> list[Tensor]:
+    """Halve once for each width and come back up. Returns every level, finest first."""
+    if not widths:
+        return [x]
+    level, width = f"{name}{len(widths)}", x.shape[-1]
+    down = parts.conv(parts.conv(x, f"{level}_down", widths[0], 3, 2), f"{level}_conv", widths[0])
+    coarser = _u_net(down, name, widths[1:], parts)
+    up = parts.conv(coarser[0], f"{level}_thin", width, 1, activation=None, gain=1)
+    up = parts.add(x, ResizeLike(dtype=parts.policy)(up, x))
+    return [parts.conv(up, f"{level}_up", width, gain=1), *coarser]
 
 
 class Matcher(Aligner):
@@ -95,7 +105,10 @@ class Matcher(Aligner):
         # A blank image would still match on the features of its border.
         weight = weight * ops.minimum(ops.max(ops.abs(fill(image)), (1, 2), keepdims=True) * 1e3, 1)
         return {
-            cell: (features * features.shape[-1] ** -0.5, ops.relu(2 * block_mean(weight, cell) - 1))
+            cell: (
+                features * features.shape[-1] ** -0.5,
+                ops.relu(2 * block_mean(weight, cell) - 1),
+            )
             for cell, features in zip((FINE, COARSE), tower(image, training=training), strict=True)
         }
 

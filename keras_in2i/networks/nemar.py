@@ -23,7 +23,9 @@ def squash(standardised: Tensor) -> Tensor:
     return ops.tanh(standardised / 2)
 
 
-def published_field_network(channels: list[int], side: int, width: int, parts: Parts) -> keras.Model:
+def published_field_network(
+    channels: list[int], side: int, width: int, parts: Parts
+) -> keras.Model:
     """The supplement's residual U-Net."""
     images = image_inputs(channels, side)
 
@@ -41,7 +43,9 @@ def published_field_network(channels: list[int], side: int, width: int, parts: P
         x = parts.concatenate([ResizeLike(dtype=parts.policy)(x, skip), skip])
         x = parts.conv(x, f"up{stage}", skip.shape[-1], gain=1)
     x = parts.conv(residual(x, "refine"), "refine", width // 2, 1)
-    return keras.Model(images, parts.conv(x, "offsets", 2, activation=None, gain=1e-6), name="field")
+    return keras.Model(
+        images, parts.conv(x, "offsets", 2, activation=None, gain=1e-6), name="field"
+    )
 
 
 def affine_field_network(channels: list[int], side: int, width: int, parts: Parts) -> keras.Model:
@@ -54,7 +58,9 @@ def affine_field_network(channels: list[int], side: int, width: int, parts: Part
     x = layers.Flatten(dtype=parts.policy)(x)
     for name, units, activation, gain in (("hidden", 256, "relu", 1.0), ("matrix", 6, None, 1e-6)):
         initializer = parts.initializer(name, gain)
-        x = layers.Dense(units, activation, kernel_initializer=initializer, name=name, dtype="float32")(x)
+        x = layers.Dense(
+            units, activation, kernel_initializer=initializer, name=name, dtype="float32"
+        )(x)
     return keras.Model(images, layers.Reshape((3, 2), dtype="float32")(x), name="field")
 
 
@@ -80,7 +86,11 @@ def fast_field_network(channels: list[int], side: int, width: int, parts: Parts)
     for role, image in zip(("moving", "fixed"), images, strict=True):
         x = ops.mean(image, axis=-1, keepdims=True)
         x = x - layers.AveragePooling2D(5, 1, "same", dtype="float32")(x)
-        for name, filters, kernel, stride in (("a", width // 2, 4, 2), ("b", width, 4, 2), ("c", width, 1, 1)):
+        for name, filters, kernel, stride in (
+            ("a", width // 2, 4, 2),
+            ("b", width, 4, 2),
+            ("c", width, 1, 1),
+        ):
             x = layers.Conv2D(
                 filters,
                 kernel,
@@ -101,7 +111,9 @@ def translator_network(spec: Spec, parts: Parts) -> keras.Model:
     config = spec.config
     width = config.width if config.arch == "paper" else max(2, config.width // 4)
     blocks = (0, config.translator_blocks, 0, 0)
-    return paper.paper_generator([spec.sources[0].channels], [spec.target.channels], blocks, width, parts)
+    return paper.paper_generator(
+        [spec.sources[0].channels], [spec.target.channels], blocks, width, parts
+    )
 
 
 class FieldNetwork(Aligner):
@@ -117,7 +129,9 @@ class FieldNetwork(Aligner):
         self.core = build(list(self.channels), self.side, config.width, Parts(config.seed, policy))
         self.built = True
 
-    def offsets(self, moving: Tensor, fixed: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
+    def offsets(
+        self, moving: Tensor, fixed: Tensor, training: bool = False
+    ) -> tuple[Tensor, Tensor]:
         """The offset of every pixel, and the core's raw output, for squashed images."""
         raw = ops.cast(self.core([fill(moving), fill(fixed)], training=training), "float32")
         if not self.is_affine:
@@ -142,7 +156,9 @@ class FieldNetwork(Aligner):
 
 def _edge_directions(image: Tensor) -> Tensor:
     """Each cell's edge direction as a doubled angle, which ignores polarity."""
-    grey = ops.pad(ops.mean(image, -1, keepdims=True), ((0, 0), (1, 1), (1, 1), (0, 0)), "symmetric")
+    grey = ops.pad(
+        ops.mean(image, -1, keepdims=True), ((0, 0), (1, 1), (1, 1), (0, 0)), "symmetric"
+    )
     dx = fill(grey[:, 1:-1, 2:] - grey[:, 1:-1, :-2])
     dy = fill(grey[:, 2:, 1:-1] - grey[:, :-2, 1:-1])
     energy = block_mean(dx * dx + dy * dy, CELL) + 1e-3

@@ -10,7 +10,11 @@ STRIDE = 4
 
 
 def paper_generator(
-    inputs: list[int], outputs: list[int], blocks: tuple[int, int, int, int], width: int, parts: Parts
+    inputs: list[int],
+    outputs: list[int],
+    blocks: tuple[int, int, int, int],
+    width: int,
+    parts: Parts,
 ) -> keras.Model:
     """N images in; M images and the latent code out.
 
@@ -37,7 +41,9 @@ def paper_generator(
 
 def stem(image: Tensor, name: str, width: int, parts: Parts) -> Tensor:
     """From an image to features at a quarter of its size."""
-    x = parts.norm(parts.xavier_conv(FillHoles()(image), f"{name}_stem", width, 7, reflect=True))
+    x = parts.norm(
+        parts.xavier_conv(FillHoles(dtype="float32")(image), f"{name}_stem", width, 7, reflect=True)
+    )
     for index in (1, 2):
         x = parts.norm(parts.xavier_conv(x, f"{name}_down{index}", width << index, 3, stride=2))
     return x

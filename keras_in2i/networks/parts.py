@@ -51,7 +51,13 @@ class Parts:
         )(x)
 
     def xavier_conv(
-        self, x: Tensor, name: str, filters: int, kernel: int, stride: int = 1, reflect: bool = False
+        self,
+        x: Tensor,
+        name: str,
+        filters: int,
+        kernel: int,
+        stride: int = 1,
+        reflect: bool = False,
     ) -> Tensor:
         """A Xavier-initialised convolution with the padding of the authors' PyTorch code."""
         margin = (kernel - 1) // 2

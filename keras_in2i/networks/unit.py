@@ -13,8 +13,12 @@ class UnitNetworks(keras.layers.Layer):
 
     def __init__(self, channels: list[int], width: int, blocks: int, parts: Parts) -> None:
         super().__init__(dtype="float32", name="unit")
-        self.encoders = [_encoder(c, f"encoder{i}", width, blocks, parts) for i, c in enumerate(channels)]
-        self.decoders = [_decoder(c, f"decoder{i}", width, blocks, parts) for i, c in enumerate(channels)]
+        self.encoders = [
+            _encoder(c, f"encoder{i}", width, blocks, parts) for i, c in enumerate(channels)
+        ]
+        self.decoders = [
+            _decoder(c, f"decoder{i}", width, blocks, parts) for i, c in enumerate(channels)
+        ]
         self.shared_encoder = _shared("shared_encoder", 4 * width, parts)
         self.shared_decoder = _shared("shared_decoder", 4 * width, parts)
         self.built = True
@@ -29,7 +33,9 @@ class UnitNetworks(keras.layers.Layer):
 
 def _encoder(channels: int, name: str, width: int, blocks: int, parts: Parts) -> keras.Model:
     (image,) = image_inputs([channels])
-    x = parts.activate(parts.xavier_conv(FillHoles()(image), f"{name}_stem", width, 7), "leaky_relu")
+    x = parts.activate(
+        parts.xavier_conv(FillHoles(dtype="float32")(image), f"{name}_stem", width, 7), "leaky_relu"
+    )
     for index in (1, 2):
         x = parts.xavier_conv(x, f"{name}_down{index}", width << index, 3, stride=2)
         x = parts.activate(x, "leaky_relu")

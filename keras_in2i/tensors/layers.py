@@ -64,24 +64,11 @@ class ReflectPad(keras.layers.Layer):
 
 
 @register
-class FillHoles(keras.layers.Layer):
-    """Replaces no-data by zero. With `flag`, one more channel says where it did."""
-
-    def __init__(self, flag: bool = False, **kwargs: Any) -> None:
-        super().__init__(**(kwargs | {"dtype": "float32"}))
-        self.flag = flag
+class FillHoles(_SameShape):
+    """Replaces no-data by zero."""
 
     def call(self, image: Tensor) -> Tensor:
-        if not self.flag:
-            return holes.fill(image)
-        missing = 1 - ops.cast(holes.valid_pixels(image), "float32")
-        return ops.concatenate([holes.fill(image), missing], axis=-1)
-
-    def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
-        return *input_shape[:-1], input_shape[-1] + self.flag
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "flag": self.flag}
+        return holes.fill(image)
 
 
 @register

@@ -71,12 +71,16 @@ def search_similarity(fixed: Tensor, moving: Tensor, aspects: tuple[Tensor, Tens
         return ops.convert_to_tensor(matrices, "float32") * before[:, None] / after[None]
 
     forward = between(turns * scale[:, None, None], stretch_fixed, stretch_moving)
-    backward = between(turns.transpose(0, 2, 1) / scale[:, None, None], stretch_moving, stretch_fixed)
+    backward = between(
+        turns.transpose(0, 2, 1) / scale[:, None, None], stretch_moving, stretch_fixed
+    )
     # Every second cell of the fixed image, as each guess would lay it onto the moving image.
     probes = ops.reshape(cell_centres(side)[:, ::2, ::2], (-1, 2))
     positions = ops.matmul(probes, backward)[None] + ops.zeros_like(fixed[:, :1, :1, :1])
     templates, inside = look_up(fixed, positions)
-    templates = ops.reshape(templates * ops.cast(inside, "float32"), (-1, len(scale), probes.shape[0] * channels))
+    templates = ops.reshape(
+        templates * ops.cast(inside, "float32"), (-1, len(scale), probes.shape[0] * channels)
+    )
     padded = ops.pad(moving, ((0, 0), (radius, radius), (radius, radius), (0, 0)))
     span, wide = 2 * radius + 1, side + 2 * radius
     starts = _cell_numbers(span, 1, wide)
@@ -88,8 +92,14 @@ def search_similarity(fixed: Tensor, moving: Tensor, aspects: tuple[Tensor, Tens
     shifts = window_offsets(radius) * (2 / side)
     daring = (np.log(scale) / np.log(scale.max())) ** 2 + (angle / angle.max()) ** 2
     distance = np.square(shifts / shifts.max()).sum(-1, keepdims=True)
-    scores = scores - SEARCH_CAUTION * ops.convert_to_tensor(daring, "float32") - SEARCH_CAUTION * distance
-    best = ops.cast(ops.argmax(ops.reshape(scores, (-1, span * span * len(scale))), axis=1), "int32")
+    scores = (
+        scores
+        - SEARCH_CAUTION * ops.convert_to_tensor(daring, "float32")
+        - SEARCH_CAUTION * distance
+    )
+    best = ops.cast(
+        ops.argmax(ops.reshape(scores, (-1, span * span * len(scale))), axis=1), "int32"
+    )
     shift = best // len(scale)
     linear = ops.take(forward, best - shift * len(scale), axis=0)
     return ops.concatenate([linear, ops.take(shifts, shift, axis=0)[:, None]], axis=1)

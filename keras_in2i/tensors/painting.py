@@ -15,6 +15,7 @@ from keras_in2i.tensors.holes import Tensor, fill, is_data
 from keras_in2i.tensors.resizing import frame, resize
 
 RED, GREEN, BLUE = LUMA_WEIGHTS
+GAIN = 0.2  # the size of a typical correction, so that the network's outputs are about one
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,10 @@ class Palette:
     def maps(self) -> list[Sequence[float]]:
         """The starting points of the maps that are learned."""
         if self.luma_in is not None:
-            return [[0.0] * self.guides] * 2 + [self.start[1]] * self.guess_luma
+            others = [
+                (band != self.luma_in) / max(1, self.guides - 1) for band in range(self.guides)
+            ]
+            return [[0.0] * self.guides] * 2 + [others] * self.guess_luma
         return [row for band, row in enumerate(self.start) if band != self.luma_out]
 
     @property
@@ -47,7 +51,7 @@ class Palette:
     def paint(self, coefficients: Tensor, planes: Sequence[Tensor], in_gamut: bool) -> Tensor:
         """Apply coarse `coefficients` to the one-band `planes`."""
         guides, size = [fill(plane) for plane in planes], frame(planes[0])
-        parts = iter(ops.split(coefficients, self.coefficients, -1) if self.maps else ())
+        parts = iter(ops.split(coefficients * GAIN, self.coefficients, -1) if self.maps else ())
         bands = []
         for row in self.maps:
             band = resize(next(parts), *size)

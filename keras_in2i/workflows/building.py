@@ -10,6 +10,7 @@ import numpy as np
 
 from keras_in2i.data.config import Config
 from keras_in2i.data.dataset import Dataset
+from keras_in2i.data.registration import RELIABLE
 from keras_in2i.data.resampling import overview
 from keras_in2i.data.sampling import Batch, Sampler
 from keras_in2i.data.spec import Spec
@@ -17,7 +18,6 @@ from keras_in2i.data.spec_file import read_spec
 from keras_in2i.data.transform import WarpedRaster
 from keras_in2i.errors import InputError, UsageError
 from keras_in2i.inference.model_folder import read_weights, weights_file
-from keras_in2i.inference.registrar import RELIABLE
 from keras_in2i.inference.zoo import load_pretrained, locate
 from keras_in2i.methods.game import Game
 from keras_in2i.methods.table import GAMES
@@ -73,7 +73,7 @@ def build_model(dataset: Dataset, config: Config | None = None, **settings: Any)
     spec = describe(dataset, config, machine)
     sampler = build_sampler(dataset, spec)
     game = build_game(spec, machine, spec.config.total_steps(sampler.crops_per_epoch))
-    start_from_init(game)
+    initialise(game, sampler)
     game.batches = Batches(sampler, epoch_length(sampler, spec.config))
     return game
 
@@ -102,11 +102,17 @@ def describe(dataset: Dataset, config: Config, machine: Machine) -> Spec:
     if old != new:
         raise UsageError(f"{config.init} has the inputs and target {old}, but the data has {new}.")
     modalities = []
-    for theirs, ours in zip((*origin.sources, origin.target), (*spec.sources, spec.target), strict=True):
+    for theirs, ours in zip(
+        (*origin.sources, origin.target), (*spec.sources, spec.target), strict=True
+    ):
         keeps_units = theirs.dtype == ours.dtype and ours.name not in dataset.options.ranges
         if keeps_units:
-            theirs.check_units(np.ma.concatenate([p.ravel() for p in dataset.surveys[ours.name].pixels]))
-        modalities.append(theirs.model_copy(update={"nodata": ours.nodata}) if keeps_units else ours)
+            theirs.check_units(
+                np.ma.concatenate([p.ravel() for p in dataset.surveys[ours.name].pixels])
+            )
+        modalities.append(
+            theirs.model_copy(update={"nodata": ours.nodata}) if keeps_units else ours
+        )
     return Spec(config=spec.config, sources=tuple(modalities[:-1]), target=modalities[-1])
 
 
@@ -120,8 +126,9 @@ def build_game(spec: Spec, machine: Machine, total_steps: int | None) -> Game:
     return game
 
 
-def start_from_init(game: Game) -> None:
-    """Load the weights that the settings name, if any."""
+def initialise(game: Game, sampler: Sampler) -> None:
+    """Fit what the method takes from the data, and load the weights that the settings name."""
+    game.prepare(sampler)
     if game.settings.init:
         for name, network in game.products.items():
             path = weights_file(locate(game.settings.init), reverse=name == "reverse")
@@ -143,7 +150,6 @@ def build_sampler(dataset: Dataset, spec: Spec) -> Sampler:
 def _aligned_copy(dataset: Dataset, spec: Spec, folder: Path) -> Dataset:
     """The pairs that the starting model aligns with confidence, as it aligns them."""
 
-
     model = load_pretrained(spec.config.init or "")
     names = (spec.sources[0].name, spec.target.name)
     images: dict[str, dict[str, Path]] = {name: {} for name in names}
@@ -153,7 +159,9 @@ def _aligned_copy(dataset: Dataset, spec: Spec, folder: Path) -> Dataset:
             transform, confidence = model.estimate(moving, fixed)
             if confidence < RELIABLE:
                 continue
-            for role, (name, raster) in enumerate(zip(names, (WarpedRaster(moving, transform), fixed), strict=True)):
+            for role, (name, raster) in enumerate(
+                zip(names, (WarpedRaster(moving, transform), fixed), strict=True)
+            ):
                 images[name][key] = folder / f"{index}-{role}.npy"
                 np.save(images[name][key], overview(raster, 1024))
     if not images[names[0]]:

@@ -13,11 +13,12 @@ from keras_in2i.data.dataset import Dataset
 from keras_in2i.data.modality import GREY_NAMES, Modality, cast, with_nan
 from keras_in2i.data.pairing import PathLike, find_files
 from keras_in2i.data.raster import ImageLike, Raster, open_raster
+from keras_in2i.data.registration import RELIABLE
 from keras_in2i.data.resampling import resize
 from keras_in2i.data.scene import Scene
 from keras_in2i.data.transform import Transform
 from keras_in2i.errors import InputError, UsageError
-from keras_in2i.inference.registrar import RELIABLE, Registrar
+from keras_in2i.inference.registrar import Registrar
 from keras_in2i.inference.translator import Translator
 from keras_in2i.inference.zoo import load_pretrained
 from keras_in2i.workflows.progress import progress_bar
@@ -90,17 +91,21 @@ def resized(raster: Raster, size: int) -> Raster:
         return open_raster(result, label=raster.label)
     planes = np.moveaxis(image.data if image.dtype == np.uint8 else with_nan(image), -1, 0)
     parts = [Image.fromarray(p).resize((size, size), Image.Resampling.BICUBIC) for p in planes]
-    return open_raster(cast(np.stack(parts, -1).astype(np.float32), image.dtype), label=raster.label)
+    return open_raster(
+        cast(np.stack(parts, -1).astype(np.float32), image.dtype), label=raster.label
+    )
 
 
 class _TranslationJudge:
     summarise = staticmethod(scores.summarise)
 
     def __init__(self, model: Translator, dataset: Dataset, size: int | None) -> None:
-        model.check_inputs(dataset.source_names)
+        model.spec.check_inputs(dataset.source_names, model.reverse)
         targets = {target.name: target for target in model.targets}
         if dataset.target_name not in targets:
-            raise UsageError(f"This model gives {list(targets)}, but the target is '{dataset.target_name}'.")
+            raise UsageError(
+                f"This model gives {list(targets)}, but the target is '{dataset.target_name}'."
+            )
         self._model, self._dataset, self._size = model, dataset, size
         self._target = targets[dataset.target_name]
         self._sources = [source for source in model.sources if source.name in dataset.source_names]
@@ -111,7 +116,10 @@ class _TranslationJudge:
         modalities = [*self._sources, target]
         opened: dict[str, Any] = dict(images)
         if self._size:
-            opened = {m.name: resized(options.open(m.name, images[m.name], m.nodata), self._size) for m in modalities}
+            opened = {
+                m.name: resized(options.open(m.name, images[m.name], m.nodata), self._size)
+                for m in modalities
+            }
         tiles: dict[str, list[dict[str, float]]] = {"model": [], "baseline": []}
         with Scene(opened, modalities, options) as scene:
             for window, outputs in self._model.tiles(scene):
@@ -126,14 +134,23 @@ class _TranslationJudge:
     def _choose_baseline(self) -> tuple[str, Baseline]:
         config, target = self._model.spec.config, self._target
         for grey in self._sources:
-            if (grey.name == config.luma or grey.name.lower() in GREY_NAMES) and target.channels == 3:
-                return "copy grey", lambda given: _zero_to_one(given[grey.name], grey)[..., [0, 0, 0]]
-        source = max(self._sources, key=lambda m: (m.name == config.anchor, m.channels == target.channels))
+            if (
+                grey.name == config.luma or grey.name.lower() in GREY_NAMES
+            ) and target.channels == 3:
+                return "copy grey", lambda given: _zero_to_one(given[grey.name], grey)[
+                    ..., [0, 0, 0]
+                ]
+        source = max(
+            self._sources, key=lambda m: (m.name == config.anchor, m.channels == target.channels)
+        )
         ours, theirs = self._quantiles(source), self._quantiles(target)
 
         def match_histograms(given: Mapping[str, np.ndarray]) -> np.ndarray:
             picks = [band % source.channels for band in range(target.channels)]
-            bands = [np.interp(given[source.name][..., p], ours[p], theirs[b]) for b, p in enumerate(picks)]
+            bands = [
+                np.interp(given[source.name][..., p], ours[p], theirs[b])
+                for b, p in enumerate(picks)
+            ]
             return _zero_to_one(np.stack(bands, -1), target)
 
         return f"histogram matching from {source.name}", match_histograms
@@ -152,7 +169,9 @@ class _RegistrationJudge:
         if len(dataset.source_names) != 1:
             raise UsageError(f"A registration has one moving input, not {dataset.source_names}.")
         self._model, self._dataset = model, dataset
-        self._landmarks = landmarks if isinstance(landmarks, Mapping) else find_files(landmarks, (".csv",))
+        self._landmarks = (
+            landmarks if isinstance(landmarks, Mapping) else find_files(landmarks, (".csv",))
+        )
         if len(self._landmarks) == len(dataset.pairs) == 1:
             self._landmarks = dict.fromkeys(dataset.pairs, *self._landmarks.values())
 
@@ -160,12 +179,16 @@ class _RegistrationJudge:
         if key not in self._landmarks:
             raise InputError("it has no landmarks")
         given = self._landmarks[key]
-        points, truth = scores.read_landmarks(given) if isinstance(given, Path) else np.hsplit(given, 2)
+        points, truth = (
+            scores.read_landmarks(given) if isinstance(given, Path) else np.hsplit(given, 2)
+        )
         moving, fixed = (self._dataset.options.open(name, image) for name, image in images.items())
         with moving, fixed:
             found, confidence = self._model.estimate(moving, fixed)
         nothing = Transform(np.zeros((2, 2, 2)), fixed.shape, moving.shape)
-        errors = [np.linalg.norm(t.to_moving(points) - truth, axis=-1).mean() for t in (found, nothing)]
+        errors = [
+            np.linalg.norm(t.to_moving(points) - truth, axis=-1).mean() for t in (found, nothing)
+        ]
         ours = {"error": float(errors[0]), "folded": found.folded_share(), "confidence": confidence}
         return {"model": ours, "baseline": {"error": float(errors[1]), "folded": 0.0}}
 

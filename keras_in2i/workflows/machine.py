@@ -111,14 +111,20 @@ class Machine:
             def split() -> Iterator[Batch]:
                 for batch in source(share, self.workers):
                     for index in range(local):
-                        yield keras.tree.map_structure(lambda x, i=index: x.reshape(local, -1, *x.shape[1:])[i], batch)
+                        yield keras.tree.map_structure(
+                            lambda x, i=index: x.reshape(local, -1, *x.shape[1:])[i], batch
+                        )
 
             signature = keras.tree.map_structure(lambda x: tf.TensorSpec(x.shape), example)
-            return tf.data.Dataset.from_generator(split, output_signature=signature).prefetch(2 * local)
+            return tf.data.Dataset.from_generator(split, output_signature=signature).prefetch(
+                2 * local
+            )
 
         if self.replicas == 1:
             return pipeline(0)
-        return self.strategy.distribute_datasets_from_function(lambda c: pipeline(c.input_pipeline_id))
+        return self.strategy.distribute_datasets_from_function(
+            lambda c: pipeline(c.input_pipeline_id)
+        )
 
 
 def cpu_precision() -> str:

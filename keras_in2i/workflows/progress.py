@@ -29,7 +29,9 @@ def progress_bar(title: str, quiet: bool = False) -> Iterator[Callable[[float, s
         progress.TextColumn("{task.description}", markup=False),
     )
     last_line = time.monotonic()
-    with progress.Progress(*columns, console=console, disable=quiet or not console.is_terminal) as bar:
+    with progress.Progress(
+        *columns, console=console, disable=quiet or not console.is_terminal
+    ) as bar:
         task = bar.add_task("", total=1)
 
         def update(share: float, status: str) -> None:

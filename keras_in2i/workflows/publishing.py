@@ -27,7 +27,9 @@ SCORED_TRAINING_SCENES = 16
 class Publisher:
     """Turns the averaged weights into the files that people use."""
 
-    def __init__(self, game: Game, run: RunFolder, dataset: Dataset, machine: str, notes: str) -> None:
+    def __init__(
+        self, game: Game, run: RunFolder, dataset: Dataset, machine: str, notes: str
+    ) -> None:
         self._game, self._run, self._dataset = game, run, dataset
         self._machine, self._notes = machine, notes
         self._models: dict[str, Any] = {}
@@ -59,7 +61,9 @@ class Publisher:
 
     def _training_benchmark(self) -> Benchmark | None:
         dataset = self._dataset
-        keys = evenly([key for key in dataset.scenes if key in dataset.targets], SCORED_TRAINING_SCENES)
+        keys = evenly(
+            [key for key in dataset.scenes if key in dataset.targets], SCORED_TRAINING_SCENES
+        )
         is_mosaic = np.prod(dataset.typical_shape(dataset.source_names[0])) > 4096**2
         if not keys or is_mosaic or self._game.settings.traits.registers:
             return None
@@ -70,16 +74,24 @@ class Publisher:
         title = f"{config.method} model ({config.arch})"
         inputs = [["role", "name", "bands", "dtype", "range"]] + [
             [role, m.name, str(m.channels), m.dtype, f"{m.low:g} to {m.high:g}"]
-            for role, m in [*(("source", source) for source in spec.sources), ("target", spec.target)]
+            for role, m in [
+                *(("source", source) for source in spec.sources),
+                ("target", spec.target),
+            ]
         ]
         plain = Config(method=config.method, arch=config.arch).model_dump()
         settings = [["setting", "value"]] + [
-            [name, str(value)] for name, value in config.model_dump().items() if value != plain[name]
+            [name, str(value)]
+            for name, value in config.model_dump().items()
+            if value != plain[name]
         ]
         log = self._run.read_log()
         minutes = log[-1]["seconds"] / 60 if log else 0
         summary = f"Trained for {step} steps ({minutes:.1f} minutes) with {self._machine}."
-        tables = [("Inputs and target", inputs), ("Settings that differ from the method's own", settings)]
+        tables = [
+            ("Inputs and target", inputs),
+            ("Settings that differ from the method's own", settings),
+        ]
         tables = [(f"Scores on {scores[0]}", scores[1]), *tables] if scores else tables
         card = [self._notes.strip() or f"# {title}", summary]
         card += [f"## {heading}\n\n{markdown(rows).strip()}" for heading, rows in tables]
@@ -88,7 +100,10 @@ class Publisher:
         sections = [Section(heading, table=rows) for heading, rows in tables]
         sections[bool(scores) : bool(scores)] = [
             Section("Loss terms, before weighting", curves=loss_curves(log)),
-            Section("Previews, latest first", pictures=[(f"step {int(p.stem[5:])}", p) for p in previews]),
+            Section(
+                "Previews, latest first",
+                pictures=[(f"step {int(p.stem[5:])}", p) for p in previews],
+            ),
         ]
         write_report(self._run.report, title, summary, sections)
 
@@ -104,8 +119,12 @@ def preview(model: Any, dataset: Dataset) -> Image.Image:
         return contact_sheet([""], rows, 640)
     rows, target = [], model.spec.target
     for images in evenly(list(dataset.scenes.values()), PREVIEW_SCENES):
-        given = scene_sample(images, model.sources, dataset.options, bool(model.spec.config.scale_to))
+        given = scene_sample(
+            images, model.sources, dataset.options, bool(model.spec.config.scale_to)
+        )
         ranges = {source.name: (source.low, source.high) for source in model.sources}
         result = with_nan(np.ma.asarray(model.translate(given, ranges=ranges)))
-        rows.append([*(displayable(given[m.name], m) for m in model.sources), displayable(result, target)])
+        rows.append(
+            [*(displayable(given[m.name], m) for m in model.sources), displayable(result, target)]
+        )
     return contact_sheet([*model.input_channels, f"{target.name} (model)"], rows)

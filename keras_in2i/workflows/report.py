@@ -44,7 +44,9 @@ def loss_curves(log: Sequence[Mapping[str, Any]]) -> list[Curve]:
             for column in ("step", name)
         )
         heights = 97 - 94 * (values - values.min()) / (np.ptp(values) or 1)
-        points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(100 * steps / steps[-1], heights, strict=True))
+        points = " ".join(
+            f"{x:.1f},{y:.1f}" for x, y in zip(100 * steps / steps[-1], heights, strict=True)
+        )
         curves.append(Curve(name, points, values.min(), values.max(), log[-1]["step"]))
     return curves
 

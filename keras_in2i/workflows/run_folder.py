@@ -41,7 +41,9 @@ class RunFolder:
         if not self.checkpoint.exists() and not self.model.exists():
             return  # nothing was learned yet, so nothing can be lost
         old, new = _comparable(read_spec(self.path)), _comparable(spec)
-        changes = [f"{k}: {old.get(k)} -> {new.get(k)}" for k in old | new if old.get(k) != new.get(k)]
+        changes = [
+            f"{k}: {old.get(k)} -> {new.get(k)}" for k in old | new if old.get(k) != new.get(k)
+        ]
         if document["data"] != data:
             changes.append("the training images")
         if changes:
@@ -50,7 +52,9 @@ class RunFolder:
                 "Repeat its command to resume it, or choose another folder."
             )
         if not self.checkpoint.exists():
-            raise UsageError(f"{self.path} has lost its checkpoint. Use --init with another folder.")
+            raise UsageError(
+                f"{self.path} has lost its checkpoint. Use --init with another folder."
+            )
 
     def begin(self, spec: Spec, data: str, step: int) -> None:
         """Record the settings, and drop what was written after the checkpoint at `step`."""
@@ -76,8 +80,12 @@ class RunFolder:
     def save_checkpoint(self, game: "Game", step: int, seconds: float) -> None:
         """Store weights, optimisers, pools and averages in one file."""
         state = {name: variable.numpy() for name, variable in game.state.items()}
-        if not all(np.isfinite(v).all() for name, v in state.items() if not name.startswith("pool")):
-            raise TrainingError(f"A gradient was not finite by step {step}. The last checkpoint is kept.")
+        if not all(
+            np.isfinite(v).all() for name, v in state.items() if not name.startswith("pool")
+        ):
+            raise TrainingError(
+                f"A gradient was not finite by step {step}. The last checkpoint is kept."
+            )
         with atomic_path(self.checkpoint) as path:
             np.savez(path, position=np.array([step, seconds]), **state)
 
@@ -97,4 +105,6 @@ class RunFolder:
 
 def _comparable(spec: Spec) -> dict[str, Any]:
     settings = spec.config.model_dump(exclude={*BUDGET_SETTINGS, *MACHINE_SETTINGS})
-    return settings | {f"input '{m.name}'": m.model_dump(exclude={"name"}) for m in (*spec.sources, spec.target)}
+    return settings | {
+        f"input '{m.name}'": m.model_dump(exclude={"name"}) for m in (*spec.sources, spec.target)
+    }

@@ -51,7 +51,9 @@ class Supervisor(keras.callbacks.Callback):
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self.step, self.seconds = self.step + 1, time.monotonic() - self._clock
         terms = {name: float(value) for name, value in logs.items()}
-        broken = [name for name, value in terms.items() if not math.isfinite(value) and name != "loss"]
+        broken = [
+            name for name, value in terms.items() if not math.isfinite(value) and name != "loss"
+        ]
         if broken:
             raise TrainingError(
                 f"At step {self.step} these loss terms are not finite: {', '.join(broken)}. The last "
@@ -85,7 +87,9 @@ class Supervisor(keras.callbacks.Callback):
 
     def _write_log(self) -> None:
         if self._recent and self._run:
-            means = {name: float(np.mean([t[name] for t in self._recent])) for name in self._recent[0]}
+            means = {
+                name: float(np.mean([t[name] for t in self._recent])) for name in self._recent[0]
+            }
             self._run.append_log({"step": self.step, "seconds": round(self.seconds, 2), **means})
             self._recent = []
 

@@ -18,11 +18,17 @@ _COLUMNS = {
 
 def score_table(scores: Mapping[str, Any]) -> Table:
     """A header, the model's row and the baseline's."""
-    names = [name for name in _COLUMNS if name in scores["model"]]
-    rows = [[f"{scores['scenes']} scenes", *(_COLUMNS[name][0] for name in names)]]
-    for label, summary in (("model", scores["model"]), (scores["baseline_name"], scores["baseline"])):
-        rows.append([label, *(_cell(summary, name) for name in names)])
-    return rows
+    summaries = {"model": scores["model"], scores["baseline_name"]: scores["baseline"]}
+    return score_rows(f"{scores['scenes']} scenes", summaries)
+
+
+def score_rows(corner: str, summaries: Mapping[str, Mapping[str, float]]) -> Table:
+    """A header, and a row for each labelled summary."""
+    names = [name for name in _COLUMNS if all(name in summary for summary in summaries.values())]
+    rows = [
+        [label, *(_cell(summary, name) for name in names)] for label, summary in summaries.items()
+    ]
+    return [[corner, *(_COLUMNS[name][0] for name in names)], *rows]
 
 
 def markdown(rows: Sequence[Sequence[str]]) -> str:

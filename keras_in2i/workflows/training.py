@@ -60,7 +60,7 @@ def train(
     if step:
         say(f"Resuming at step {step}.", quiet)
     else:
-        building.start_from_init(game)
+        building.initialise(game, sampler)
     publisher = Publisher(game, folder, dataset, machine.describe(), notes)
     if machine.is_chief:
         folder.begin(spec, data, step)
@@ -68,7 +68,9 @@ def train(
     quiet = quiet or not machine.is_chief
     with progress_bar("Training", quiet) as show_progress:
         books = folder if machine.is_chief else None
-        supervisor = Supervisor(config, total_steps, (step, seconds), books, publisher.publish, show_progress)
+        supervisor = Supervisor(
+            config, total_steps, (step, seconds), books, publisher.publish, show_progress
+        )
         if supervisor.share_done < 1:
             with _stopping_between_steps(supervisor, enabled=machine.workers == 1):
                 _fit(game, machine, sampler, supervisor, callbacks, total_steps)
@@ -77,7 +79,9 @@ def train(
         raise KeyboardInterrupt
     if not machine.is_chief:
         return game.snapshot()
-    model = publisher.finish(supervisor.step, Benchmark(test) if isinstance(test, Dataset) else test)
+    model = publisher.finish(
+        supervisor.step, Benchmark(test) if isinstance(test, Dataset) else test
+    )
     say(f"The model is in {folder.model}, and the report is {folder.report}.", quiet)
     return model
 
@@ -95,7 +99,9 @@ def _fit(
     def batches(share: int, shares: int) -> Iterator[Batch]:
         loaders = 2 if machine.kind == "CPU" else 8
         try:
-            yield from in_order(lambda n: sampler.batch(n, share, shares), itertools.count(first), loaders)
+            yield from in_order(
+                lambda n: sampler.batch(n, share, shares), itertools.count(first), loaders
+            )
         except In2IError as error:  # TensorFlow would bury it in a traceback of its own
             failures.append(error)
             raise
