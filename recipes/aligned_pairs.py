@@ -46,4 +46,4 @@ def misaligned(pairs: Pairs, strength: float = 1.0) -> Benchmark:
         )
         fixed[key] = np.asarray(read_image(pair["fixed"]))[crop]
     dataset = Dataset({"moving": moving}, {"fixed": fixed})
-    return Benchmark(dataset, landmarks=landmarks, title="misaligned pairs")
+    return Benchmark(dataset, landmarks=landmarks, title="validation pairs, bent by known warps")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -36,7 +36,8 @@ class Dataset:
     """Named sources that pair by key, and a target that need not pair with them.
 
     Each input is a file, folder or glob, a list of arrays or paths, or a mapping from key to
-    array or path. `bands`, `nodata` and `ranges` map an input's name to its option.
+    array or path. `bands`, `nodata` and `ranges` map an input's name to its option. `stretch`
+    declares that a scene's images show the same frame even if their aspect ratios differ.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class Dataset:
         bands: Mapping[str, Sequence[int]] | None = None,
         nodata: Mapping[str, float] | None = None,
         ranges: Mapping[str, Range] | None = None,
+        stretch: bool = False,
     ) -> None:
         target = target or {}
         if not sources or len(target) > 1 or set(sources) & set(target):
@@ -56,7 +58,7 @@ class Dataset:
             )
         self.source_names = sorted(sources)
         self.target_name = next(iter(target), None)
-        self.options = ReadOptions(bands or {}, nodata or {}, ranges or {})
+        self.options = ReadOptions(bands or {}, nodata or {}, ranges or {}, stretch)
         self.options.check_names([*sources, *target])
         self.images = {name: _by_key(images) for name, images in {**sources, **target}.items()}
         # Files that are named one by one belong together, whatever they are called.
@@ -77,17 +79,24 @@ class Dataset:
         self._target_name()
         return pair_by_key(self.images)[0]
 
-    def subset(self, keys: Sequence[str], sources: Sequence[str] | None = None) -> "Dataset":
-        """The same data with only these keys and, if given, only these sources."""
+    def subset(self, keys: Sequence[str] | None = None, sources: Sequence[str] | None = None) -> "Dataset":
+        """The same data with only these keys, or only these sources."""
         names = [*(sources or self.source_names), self._target_name()]
-        *chosen, target = (
-            (n, {k: self.images[n][k] for k in keys if k in self.images[n]}) for n in names
-        )
-        options = {
-            option: {name: value for name, value in values.items() if name in names}
-            for option, values in vars(self.options).items()
+        return self._with_keys({name: keys or list(self.images[name]) for name in names})
+
+    def disjoint(self) -> "Dataset":
+        """Sources from every second scene and targets from the rest, so that none has a partner."""
+        keys = list(self.scenes)
+        return self._with_keys(dict.fromkeys(self.source_names, keys[::2]) | {self._target_name(): keys[1::2]})
+
+    def _with_keys(self, keys: Mapping[str, Sequence[str]]) -> "Dataset":
+        """`keys` names the inputs to keep, the target last."""
+        *sources, target = ((n, {k: self.images[n][k] for k in keys[n] if k in self.images[n]}) for n in keys)
+        options: dict[str, Any] = {
+            option: {name: value for name, value in getattr(self.options, option).items() if name in keys}
+            for option in ("bands", "nodata", "ranges")
         }
-        return Dataset(dict(chosen), dict([target]), **options)
+        return Dataset(dict(sources), dict([target]), **options, stretch=self.options.stretch)
 
     def unused(self, paired: bool) -> list[str]:
         """One line for each file without a partner among the sources, or with `paired`, at all."""

@@ -22,6 +22,7 @@ class ReadOptions:
     bands: Mapping[str, Sequence[int]] = field(default_factory=dict)
     nodata: Mapping[str, float] = field(default_factory=dict)
     ranges: Mapping[str, Range] = field(default_factory=dict)
+    stretch: bool = False  # accept any aspect ratios
 
     def open(self, name: str, image: ImageLike | Raster, nodata: float | None = None) -> Raster:
         """Open input `name`; `nodata` applies unless another value was given for it."""
@@ -63,7 +64,7 @@ class Scene(ExitStack):
             }
             rasters = sorted(self.rasters.values(), key=lambda r: -r.shape[0] * r.shape[1])
             self.shape = rasters[0].shape
-            self.georeference = _common_grid(rasters) if check_grid else {}
+            self.georeference = _common_grid(rasters) if check_grid and not options.stretch else {}
             self._ranges = {
                 name: options.ranges.get(name) or self._certain_range(name)
                 for name in (self.rasters if check_units else ())

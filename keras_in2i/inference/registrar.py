@@ -21,7 +21,7 @@ from keras_in2i.networks.match import Matcher
 from keras_in2i.networks.nemar import FieldNetwork
 from keras_in2i.tensors.holes import Tensor, fill, keep, standardise, valid_pixels
 from keras_in2i.tensors.layers import register
-from keras_in2i.tensors.resizing import frame, mix_axes, steps, tent_weights
+from keras_in2i.tensors.resizing import block_mean, frame, mix_axes, steps, tent_weights
 from keras_in2i.tensors.warp import pixel_grid, warp
 
 OVERVIEW_SIDE = 2048
@@ -127,7 +127,7 @@ class Registrar(SensorModel):
             weight = ops.cast(valid_pixels(image), "float32")
             # Sampling at twice the size and averaging is an antialiasing that TFLite has.
             total, share = (
-                ops.average_pool(ops.image.resize(x, (2 * side, 2 * side)), 2)
+                block_mean(ops.image.resize(x, (2 * side, 2 * side)), 2)
                 for x in (fill(image), weight)
             )
             small.append(standardise(keep(total / ops.maximum(share, 0.5), share >= 0.5)))

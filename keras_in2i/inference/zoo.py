@@ -76,6 +76,11 @@ def load_pretrained(model: "PathLike", *, reverse: bool = False) -> Any:
     return load_model(folder, reverse)
 
 
+def as_model(model: Any) -> Any:
+    """`model`, loaded if it is a name or a folder."""
+    return load_pretrained(model) if isinstance(model, str | os.PathLike) else model
+
+
 def model_for(
     verb: str, model: Any, reverse: bool = False, inputs: Sequence[str] | None = None
 ) -> Any:

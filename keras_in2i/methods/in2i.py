@@ -18,6 +18,11 @@ from keras_in2i.tensors.holes import Tensor, fill, keep, valid_pixels
 from keras_in2i.tensors.losses import l1
 
 X = lambda k, d: float(os.environ.get(k, d))
+def LOSS(a, b):
+    if not X("L2", 0):
+        return l1(a, b)
+    e = ops.mean(ops.square(fill(a - b)), (1, 2, 3))
+    return 0.03 * ops.mean(ops.log(e + 1e-4))
 GUIDE_PIXELS = 2**22  # of each domain
 
 
@@ -81,7 +86,7 @@ class In2I(Game):
         if config.cycle_weight:
             for name, cycled, source in zip(self.names, cycled_sources, sources, strict=True):
                 terms[f"cycle_{name}"] = Term(config.cycle_weight, l1(cycled, source))
-            terms[f"cycle_{target_name}"] = Term(config.cycle_weight, l1(cycled_target, target))
+            terms[f"cycle_{target_name}"] = Term(config.cycle_weight, LOSS(cycled_target, target))
         if config.latent_weight:
             terms["latent_source"] = Term(config.latent_weight, l1(source_code, fake_target_code))
             terms["latent_target"] = Term(config.latent_weight, l1(target_code, fake_sources_code))
@@ -91,7 +96,7 @@ class In2I(Game):
             *given, truth = batch["pair"]
             seen = self._drop(fuse(given, self.spec), dice[:, 3], dice[:, 4])
             (guess,), _ = self._run("forward", seen, valid_pixels(*given))
-            terms["paired"] = Term(config.paired_weight, l1(guess, truth))
+            terms["paired"] = Term(config.paired_weight, LOSS(guess, truth))
         if config.joint_discriminator:
             sources, fake_sources = (
                 [ops.concatenate(each, -1)] for each in (sources, fake_sources)

@@ -9,6 +9,7 @@ from keras import ops
 from keras_in2i.networks.parts import Parts, image_inputs
 from keras_in2i.tensors.holes import Tensor, fill, is_data
 from keras_in2i.tensors.layers import PixelNorm, ResizeLike, register
+from keras_in2i.tensors.resizing import block_mean
 
 CELL = 4  # pixels on a side of one coefficient cell
 
@@ -31,7 +32,7 @@ class CellStatistics(keras.layers.Layer):
 
     def call(self, images: Sequence[Tensor]) -> list[Tensor]:
         def cells(values: Tensor) -> Tensor:
-            return ops.average_pool(ops.cast(values, "float32"), CELL)
+            return block_mean(ops.cast(values, "float32"), CELL)
 
         means, shares = [cells(fill(x)) for x in images], [cells(is_data(x)) for x in images]
         total, count = (ops.sum(ops.concatenate(x, -1), -1, keepdims=True) for x in (means, shares))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import keras
 from keras import ops
 
 Tensor = Any
@@ -19,12 +20,16 @@ def valid_pixels(*images: Tensor) -> Tensor:
 
 def fill(image: Tensor) -> Tensor:
     """Zero in place of no-data."""
+    if keras.backend.backend() == "tensorflow" and not keras.backend.is_keras_tensor(image):
+        from keras_in2i.tensors.tensorflow_kernels import zero_unless
+
+        return zero_unless(is_data(image), image)
     return ops.where(is_data(image), image, ops.zeros((), image.dtype))
 
 
 def keep(image: Tensor, valid: Tensor) -> Tensor:
     """No-data wherever `valid` is false."""
-    return ops.where(valid, image, float("nan"))
+    return image + ops.cast(ops.where(valid, 0.0, float("nan")), image.dtype)
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ class InstanceNorm(_SameShape):
 
     def call(self, features: Tensor, training: bool = False) -> Tensor:
         if training and keras.backend.backend() == "tensorflow":
-            from keras_in2i.tensors.fused_norm import fused_instance_norm
+            from keras_in2i.tensors.tensorflow_kernels import fused_instance_norm
 
             return fused_instance_norm(features, NORM_EPSILON)
         exact = ops.cast(features, "float32")

@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from keras_in2i.tensors.holes import Tensor
-from keras_in2i.tensors.resizing import block_mean, box_blur
+from keras_in2i.tensors.resizing import block_mean, box_blur, steps
 from keras_in2i.tensors.warp import sample
 
 SEARCH_SCALES = 1.12 ** np.arange(-5, 6)
@@ -97,9 +97,7 @@ def search_similarity(fixed: Tensor, moving: Tensor, aspects: tuple[Tensor, Tens
         - SEARCH_CAUTION * ops.convert_to_tensor(daring, "float32")
         - SEARCH_CAUTION * distance
     )
-    best = ops.cast(
-        ops.argmax(ops.reshape(scores, (-1, span * span * len(scale))), axis=1), "int32"
-    )
+    best = _first_largest(ops.reshape(scores, (-1, span * span * len(scale))))
     shift = best // len(scale)
     linear = ops.take(forward, best - shift * len(scale), axis=0)
     return ops.concatenate([linear, ops.take(shifts, shift, axis=0)[:, None]], axis=1)
@@ -115,6 +113,12 @@ def agreement(volume: Tensor, radius: int, valid: Tensor) -> Tensor:
     gain = ops.mean((mass - near.mean()) * weight, axis=(1, 2, 3)) / (1 - near.mean())
     # A sliver of overlap can agree by luck, so it does not count as a whole frame.
     return ops.clip(gain / ops.maximum(ops.mean(weight, axis=(1, 2, 3)), 0.3), 0.0, 1.0)
+
+
+def _first_largest(rows: Tensor) -> Tensor:
+    """`ops.argmax`, which itself uses bit operations that TFLite lacks."""
+    count, is_largest = rows.shape[1], rows >= ops.max(rows, axis=1, keepdims=True)
+    return ops.cast(ops.min(ops.where(is_largest, steps(count), count - 1.0), axis=1), "int32")
 
 
 def _cell_numbers(stop: int, step: int, row_length: int) -> Tensor:

@@ -42,7 +42,7 @@ def demo(output: PathLike = "demo", *, steps: int = STEPS, quiet: bool = False) 
         steps=steps,
     )
     both, grey, nir = (
-        evaluate(model, test.subset(list(test.scenes), names))
+        evaluate(model, test.subset(sources=names))
         for names in (None, ["grey"], ["nir"])
     )
     summaries = {

@@ -18,9 +18,7 @@ from keras_in2i.data.resampling import resize
 from keras_in2i.data.scene import Scene
 from keras_in2i.data.transform import Transform
 from keras_in2i.errors import InputError, UsageError
-from keras_in2i.inference.registrar import Registrar
-from keras_in2i.inference.translator import Translator
-from keras_in2i.inference.zoo import load_pretrained
+from keras_in2i.inference.zoo import as_model
 from keras_in2i.workflows.progress import progress_bar
 
 Landmarks = PathLike | Mapping[str, np.ndarray]
@@ -43,7 +41,7 @@ class Benchmark:
 
 
 def evaluate(
-    model: Translator | Registrar | PathLike,
+    model: Any,
     dataset: Dataset,
     *,
     size: int | None = None,
@@ -56,8 +54,8 @@ def evaluate(
     `landmarks`: CSV files, or by key arrays of (fixed x, fixed y, moving x, moving y) rows.
     The result has `model`, `baseline` and `per_scene` scores, and names what `failed`.
     """
-    loaded = model if isinstance(model, Translator | Registrar) else load_pretrained(model)
-    if isinstance(loaded, Registrar):
+    loaded = as_model(model)
+    if loaded.spec.config.traits.registers:
         if landmarks is None:
             raise UsageError("Scoring a registration needs landmarks: give --landmarks PATH.")
         judge: Any = _RegistrationJudge(loaded, dataset, landmarks)
@@ -99,7 +97,7 @@ def resized(raster: Raster, size: int) -> Raster:
 class _TranslationJudge:
     summarise = staticmethod(scores.summarise)
 
-    def __init__(self, model: Translator, dataset: Dataset, size: int | None) -> None:
+    def __init__(self, model: Any, dataset: Dataset, size: int | None) -> None:
         model.spec.check_inputs(dataset.source_names, model.reverse)
         targets = {target.name: target for target in model.targets}
         if dataset.target_name not in targets:
@@ -133,13 +131,10 @@ class _TranslationJudge:
 
     def _choose_baseline(self) -> tuple[str, Baseline]:
         config, target = self._model.spec.config, self._target
-        for grey in self._sources:
-            if (
-                grey.name == config.luma or grey.name.lower() in GREY_NAMES
-            ) and target.channels == 3:
-                return "copy grey", lambda given: _zero_to_one(given[grey.name], grey)[
-                    ..., [0, 0, 0]
-                ]
+        greys = [s for s in self._sources if s.name == config.luma or s.name.lower() in GREY_NAMES]
+        if greys and target.channels == 3:
+            grey = greys[0]
+            return "copy grey", lambda given: _zero_to_one(given[grey.name], grey)[..., [0, 0, 0]]
         source = max(
             self._sources, key=lambda m: (m.name == config.anchor, m.channels == target.channels)
         )
@@ -165,7 +160,7 @@ class _TranslationJudge:
 class _RegistrationJudge:
     baseline_name = "no warp"
 
-    def __init__(self, model: Registrar, dataset: Dataset, landmarks: Landmarks) -> None:
+    def __init__(self, model: Any, dataset: Dataset, landmarks: Landmarks) -> None:
         if len(dataset.source_names) != 1:
             raise UsageError(f"A registration has one moving input, not {dataset.source_names}.")
         self._model, self._dataset = model, dataset

@@ -1,8 +1,15 @@
-"""Instance norm on TensorFlow's fused batch-norm kernel."""
+"""Operations for which TensorFlow has a much faster CPU kernel than the one `keras.ops` picks."""
+
+from typing import Any
 
 import tensorflow as tf
 
-from keras_in2i.tensors.holes import Tensor
+Tensor = Any
+
+
+def zero_unless(condition: Tensor, values: Tensor) -> Tensor:
+    """`where` without broadcasting, which is several times faster on images with few bands."""
+    return tf.compat.v1.where(condition, values, tf.zeros_like(values))
 
 
 def fused_instance_norm(features: Tensor, epsilon: float) -> Tensor:

@@ -1,0 +1,50 @@
+"""NIR + depth (+ EVI) to colour on Freiburg Forest, without pairs.
+
+    python recipes/train_freiburg.py [--data DIR] [--evi]
+
+About ten minutes on two cores. It has been run only on a miniature of the archive, so there is no
+expected score. Without --data it downloads the archive (1.2 GB, non-commercial use only).
+"""
+
+from pathlib import Path
+
+import click
+from archives import card, download, paper_option, top_folder, with_paper
+
+import keras_in2i
+from keras_in2i import Config, Dataset
+from keras_in2i.cli.recipe import recipe
+from keras_in2i.workflows.evaluation import Benchmark
+from keras_in2i.data.pairing import find_files
+
+URL = "http://deepscene.cs.uni-freiburg.de/static/datasets/freiburg_forest_multispectral_annotated.tar.gz"
+FOLDERS = {"nir": "nir_gray", "depth": "depth_gray", "evi": "evi_gray", "rgb": "rgb"}
+
+
+def read_scenes(data: Path, evi: bool) -> tuple[Dataset, Dataset | None]:
+    """The archive's training part and its test part."""
+    top = top_folder(data, "freiburg_forest_annotated", "train/nir_gray")
+
+    def part(folder: Path) -> Dataset:
+        def by_id(name: str) -> dict[str, Path]:
+            return {key.split("_")[0]: file for key, file in find_files(folder / FOLDERS[name]).items()}
+
+        names = ("nir", "depth", "evi") if evi else ("nir", "depth")
+        return Dataset({name: by_id(name) for name in names}, {"rgb": by_id("rgb")}, stretch=True)
+
+    return part(top / "train"), part(top / "test") if (top / "test").is_dir() else None
+
+
+@recipe("runs/freiburg")
+@paper_option
+@click.option("--evi", is_flag=True, help="Add the vegetation index as a third source.")
+@click.option("--url", default=URL, help="Where to download the archive from.")
+def main(data: Path | None, run: Path, config: Config, paper: bool, evi: bool, url: str) -> None:
+    training, test = read_scenes(data or download(url, "freiburg"), evi)
+    config = with_paper(config, paper, size=128, scale_to=144, zoom=1.3, anchor="nir", steps=3000)
+    benchmark = test and Benchmark(test, 256, title="test scenes at 256x256")
+    keras_in2i.train(training, run, config, test=benchmark, notes=card("freiburg"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""Red edge, NIR and SWIR to RGB, without pairs. This makes the `sentinel2` preset.
+
+    python recipes/train_sentinel2.py --data DIR
+
+DIR holds train/ and test/ with six-band patches: blue, green, red, red edge, NIR and SWIR, as
+reflectance x 10000. About three minutes on two cores; scores: saved_models/sentinel2/README.md.
+"""
+
+from pathlib import Path
+
+from archives import card, paper_option, top_folder, with_paper
+
+import keras_in2i
+from keras_in2i import Config, Dataset
+from keras_in2i.cli.recipe import recipe
+from keras_in2i.errors import UsageError
+
+BANDS = {"rededge": [4], "nir": [5], "swir": [6], "rgb": [3, 2, 1]}
+
+
+def read_scenes(data: Path | None) -> tuple[Dataset, Dataset | None]:
+    """All training patches, and the test patches."""
+    if data is None:
+        raise UsageError("There is no archive to download. Cut patches as --help describes, and pass their folder with --data.")
+    top = top_folder(data, "sentinel2", "train/*.tif")
+
+    def part(folder: Path) -> Dataset:
+        sources = dict.fromkeys(("rededge", "nir", "swir"), folder)
+        return Dataset(sources, {"rgb": folder}, bands=BANDS, ranges={"rgb": (0, 3000)})
+
+    return part(top / "train"), part(top / "test") if (top / "test").is_dir() else None
+
+
+@recipe("runs/sentinel2")
+@paper_option
+def main(data: Path | None, run: Path, config: Config, paper: bool) -> None:
+    training, test = read_scenes(data)
+    config = with_paper(config, paper, anchor="rededge", steps=1500)
+    keras_in2i.train(training.disjoint(), run, config, test=test, notes=card("sentinel2"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""Synthetic colour + depth (SYNTHIA) to real street scenes (Cityscapes).
+
+    python recipes/train_synthia.py --data DIR
+
+DIR holds SYNTHIA-SEQS-NN-SUMMER/ and leftImg8bit/. About ten minutes on two cores. It has been run
+only on miniatures of the archives. No real picture matches a synthetic one, so there is no score.
+"""
+
+from pathlib import Path
+
+import click
+from archives import card, paper_option, top_folder, with_paper
+
+import keras_in2i
+from keras_in2i import Config, Dataset
+from keras_in2i.cli.recipe import recipe
+from keras_in2i.data.pairing import find_files
+from keras_in2i.errors import UsageError
+
+SEQUENCES = "SYNTHIA-SEQS-*-SUMMER"
+SETTINGS = {"size": 128, "scale_to": 144, "zoom": 1.3, "source_dropout": 0.0}
+WHAT_TO_FETCH = (
+    "These archives need a login, so they cannot be downloaded here. Fetch one or more "
+    "SYNTHIA-SEQS-NN-SUMMER sequences from synthia-dataset.net and leftImg8bit_trainvaltest.zip from "
+    "cityscapes-dataset.com, unpack them side by side in one folder, and pass it with --data."
+)
+
+
+def read_scenes(data: Path | None, cityscapes: Path | None) -> Dataset:
+    """The front-left camera of every summer sequence, and Cityscapes' training images."""
+    sequences = data and ([data] if (data / "RGB").is_dir() else sorted(data.glob(f"{SEQUENCES}/")))
+    if not sequences:
+        raise UsageError(WHAT_TO_FETCH)
+    real = top_folder(cityscapes or sequences[0].absolute().parent, "leftImg8bit", "train/*/*_leftImg8bit.png")
+    sources = {
+        name: {
+            f"{sequence.name}/{key}": file
+            for sequence in sequences
+            for key, file in find_files(sequence / folder / "Stereo_Left" / "Omni_F").items()
+        }
+        for name, folder in (("rgb", "RGB"), ("depth", "Depth"))
+    }
+    return Dataset(sources, {"real": real / "train"})
+
+
+@recipe("runs/synthia")
+@paper_option
+@click.option("--cityscapes", type=click.Path(exists=True, path_type=Path), help="leftImg8bit, if it lies elsewhere.")
+def main(data: Path | None, run: Path, config: Config, paper: bool, cityscapes: Path | None) -> None:
+    config = with_paper(config, paper, **SETTINGS, steps=3000)
+    keras_in2i.train(read_scenes(data, cityscapes), run, config, notes=card("synthia"))
+
+
+if __name__ == "__main__":
+    main()
