@@ -14,7 +14,9 @@ from keras_in2i.errors import InputError, UsageError
 from keras_in2i.workflows.progress import progress_bar
 
 DOWNLOADS = Path("datasets")
-paper_option = click.option("--paper", is_flag=True, help="Use the published networks and settings.")
+paper_option = click.option(
+    "--paper", is_flag=True, help="Use the published networks and settings."
+)
 
 
 def with_paper(config: Config, paper: bool, **ours: object) -> Config:
@@ -28,7 +30,9 @@ def top_folder(data: Path, name: str, marker: str) -> Path:
     for folder in (data / name, data, *sorted(data.glob(f"*/{name}"))):
         if any(folder.glob(marker)):
             return folder
-    raise UsageError(f"{data} is neither the folder {name} nor its parent: found no {marker} there.")
+    raise UsageError(
+        f"{data} is neither the folder {name} nor its parent: found no {marker} there."
+    )
 
 
 def download(url: str, name: str) -> Path:
@@ -45,15 +49,23 @@ def download(url: str, name: str) -> Path:
             else:
                 shutil.unpack_archive(archive, scratch, "gztar", filter="data")
     except (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile) as error:
-        raise InputError(f"Cannot download {url} ({error}). Fetch it yourself, unpack it, and pass its folder with --data.") from error
+        raise InputError(
+            f"Cannot download {url} ({error}). Fetch it yourself, unpack it, and pass its folder with --data."
+        ) from error
     return folder
 
 
 def _fetch(url: str, path: Path) -> None:
-    with urllib.request.urlopen(url, timeout=60) as reply, path.open("wb") as file, progress_bar("Downloading") as show_progress:
+    with (
+        urllib.request.urlopen(url, timeout=60) as reply,
+        path.open("wb") as file,
+        progress_bar("Downloading") as show_progress,
+    ):
         while chunk := reply.read(2**20):
             file.write(chunk)
-            show_progress(file.tell() / (file.tell() + (reply.length or 0)), f"{file.tell() >> 20} MB")
+            show_progress(
+                file.tell() / (file.tell() + (reply.length or 0)), f"{file.tell() >> 20} MB"
+            )
 
 
 def card(name: str) -> str:

@@ -10,13 +10,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import click
-from archives import card, download, paper_option, top_folder, with_paper
 
 import keras_in2i
+from archives import card, download, paper_option, top_folder, with_paper
 from keras_in2i import Config, Dataset
 from keras_in2i.cli.recipe import recipe
-from keras_in2i.workflows.evaluation import Benchmark
 from keras_in2i.data.pairing import pair_files
+from keras_in2i.workflows.evaluation import Benchmark
 
 URL = "http://ivrlwww.epfl.ch/supplementary_material/cvpr11/nirscene1.zip"
 TEST_SCENES = Path(__file__).with_name("epfl_test_scenes.txt").read_text().split()
@@ -46,7 +46,9 @@ def _dataset(scenes: Mapping[str, Mapping[str, Path]]) -> Dataset:
 def main(data: Path | None, run: Path, config: Config, paper: bool, url: str) -> None:
     training, test = read_scenes(data or download(url, "epfl"))
     benchmark = test and Benchmark(test, PROTOCOL_SIZE, title="test scenes at 256x256")
-    keras_in2i.train(training, run, with_paper(config, paper, steps=3000), test=benchmark, notes=card("epfl"))
+    keras_in2i.train(
+        training, run, with_paper(config, paper, steps=3000), test=benchmark, notes=card("epfl")
+    )
 
 
 if __name__ == "__main__":

@@ -9,13 +9,13 @@ expected score. Without --data it downloads the archive (1.2 GB, non-commercial 
 from pathlib import Path
 
 import click
-from archives import card, download, paper_option, top_folder, with_paper
 
 import keras_in2i
+from archives import card, download, paper_option, top_folder, with_paper
 from keras_in2i import Config, Dataset
 from keras_in2i.cli.recipe import recipe
-from keras_in2i.workflows.evaluation import Benchmark
 from keras_in2i.data.pairing import find_files
+from keras_in2i.workflows.evaluation import Benchmark
 
 URL = "http://deepscene.cs.uni-freiburg.de/static/datasets/freiburg_forest_multispectral_annotated.tar.gz"
 FOLDERS = {"nir": "nir_gray", "depth": "depth_gray", "evi": "evi_gray", "rgb": "rgb"}
@@ -27,7 +27,9 @@ def read_scenes(data: Path, evi: bool) -> tuple[Dataset, Dataset | None]:
 
     def part(folder: Path) -> Dataset:
         def by_id(name: str) -> dict[str, Path]:
-            return {key.split("_")[0]: file for key, file in find_files(folder / FOLDERS[name]).items()}
+            return {
+                key.split("_")[0]: file for key, file in find_files(folder / FOLDERS[name]).items()
+            }
 
         names = ("nir", "depth", "evi") if evi else ("nir", "depth")
         return Dataset({name: by_id(name) for name in names}, {"rgb": by_id("rgb")}, stretch=True)

@@ -8,9 +8,8 @@ reflectance x 10000. About three minutes on two cores; scores: saved_models/sent
 
 from pathlib import Path
 
-from archives import card, paper_option, top_folder, with_paper
-
 import keras_in2i
+from archives import card, paper_option, top_folder, with_paper
 from keras_in2i import Config, Dataset
 from keras_in2i.cli.recipe import recipe
 from keras_in2i.errors import UsageError
@@ -21,7 +20,9 @@ BANDS = {"rededge": [4], "nir": [5], "swir": [6], "rgb": [3, 2, 1]}
 def read_scenes(data: Path | None) -> tuple[Dataset, Dataset | None]:
     """All training patches, and the test patches."""
     if data is None:
-        raise UsageError("There is no archive to download. Cut patches as --help describes, and pass their folder with --data.")
+        raise UsageError(
+            "There is no archive to download. Cut patches as --help describes, and pass their folder with --data."
+        )
     top = top_folder(data, "sentinel2", "train/*.tif")
 
     def part(folder: Path) -> Dataset:

@@ -9,9 +9,9 @@ only on miniatures of the archives. No real picture matches a synthetic one, so 
 from pathlib import Path
 
 import click
-from archives import card, paper_option, top_folder, with_paper
 
 import keras_in2i
+from archives import card, paper_option, top_folder, with_paper
 from keras_in2i import Config, Dataset
 from keras_in2i.cli.recipe import recipe
 from keras_in2i.data.pairing import find_files
@@ -31,7 +31,9 @@ def read_scenes(data: Path | None, cityscapes: Path | None) -> Dataset:
     sequences = data and ([data] if (data / "RGB").is_dir() else sorted(data.glob(f"{SEQUENCES}/")))
     if not sequences:
         raise UsageError(WHAT_TO_FETCH)
-    real = top_folder(cityscapes or sequences[0].absolute().parent, "leftImg8bit", "train/*/*_leftImg8bit.png")
+    real = top_folder(
+        cityscapes or sequences[0].absolute().parent, "leftImg8bit", "train/*/*_leftImg8bit.png"
+    )
     sources = {
         name: {
             f"{sequence.name}/{key}": file
@@ -45,8 +47,14 @@ def read_scenes(data: Path | None, cityscapes: Path | None) -> Dataset:
 
 @recipe("runs/synthia")
 @paper_option
-@click.option("--cityscapes", type=click.Path(exists=True, path_type=Path), help="leftImg8bit, if it lies elsewhere.")
-def main(data: Path | None, run: Path, config: Config, paper: bool, cityscapes: Path | None) -> None:
+@click.option(
+    "--cityscapes",
+    type=click.Path(exists=True, path_type=Path),
+    help="leftImg8bit, if it lies elsewhere.",
+)
+def main(
+    data: Path | None, run: Path, config: Config, paper: bool, cityscapes: Path | None
+) -> None:
     config = with_paper(config, paper, **SETTINGS, steps=3000)
     keras_in2i.train(read_scenes(data, cityscapes), run, config, notes=card("synthia"))
 

@@ -79,7 +79,9 @@ class Dataset:
         self._target_name()
         return pair_by_key(self.images)[0]
 
-    def subset(self, keys: Sequence[str] | None = None, sources: Sequence[str] | None = None) -> "Dataset":
+    def subset(
+        self, keys: Sequence[str] | None = None, sources: Sequence[str] | None = None
+    ) -> "Dataset":
         """The same data with only these keys, or only these sources."""
         names = [*(sources or self.source_names), self._target_name()]
         return self._with_keys({name: keys or list(self.images[name]) for name in names})
@@ -87,13 +89,19 @@ class Dataset:
     def disjoint(self) -> "Dataset":
         """Sources from every second scene and targets from the rest, so that none has a partner."""
         keys = list(self.scenes)
-        return self._with_keys(dict.fromkeys(self.source_names, keys[::2]) | {self._target_name(): keys[1::2]})
+        return self._with_keys(
+            dict.fromkeys(self.source_names, keys[::2]) | {self._target_name(): keys[1::2]}
+        )
 
     def _with_keys(self, keys: Mapping[str, Sequence[str]]) -> "Dataset":
         """`keys` names the inputs to keep, the target last."""
-        *sources, target = ((n, {k: self.images[n][k] for k in keys[n] if k in self.images[n]}) for n in keys)
+        *sources, target = (
+            (n, {k: self.images[n][k] for k in keys[n] if k in self.images[n]}) for n in keys
+        )
         options: dict[str, Any] = {
-            option: {name: value for name, value in getattr(self.options, option).items() if name in keys}
+            option: {
+                name: value for name, value in getattr(self.options, option).items() if name in keys
+            }
             for option in ("bands", "nodata", "ranges")
         }
         return Dataset(dict(sources), dict([target]), **options, stretch=self.options.stretch)

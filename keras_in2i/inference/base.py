@@ -91,6 +91,9 @@ class GraphCache:
     def __init__(self) -> None:
         self._graphs: dict[str, Compiled] = {}
 
+    def __len__(self) -> int:
+        return len(self._graphs)
+
     def get(
         self, name: str, function: Callable[..., Any], shapes: Shapes, owner: keras.layers.Layer
     ) -> Compiled:

@@ -18,11 +18,15 @@ from keras_in2i.tensors.holes import Tensor, fill, keep, valid_pixels
 from keras_in2i.tensors.losses import l1
 
 X = lambda k, d: float(os.environ.get(k, d))
+
+
 def LOSS(a, b):
     if not X("L2", 0):
         return l1(a, b)
     e = ops.mean(ops.square(fill(a - b)), (1, 2, 3))
     return 0.03 * ops.mean(ops.log(e + 1e-4))
+
+
 GUIDE_PIXELS = 2**22  # of each domain
 
 

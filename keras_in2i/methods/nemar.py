@@ -38,7 +38,7 @@ class Nemar(Game):
         moving, fixed = (squash(standardise(image)) for image in batch["pair"])
         offsets, raw = network.offsets(moving, fixed, training=True)
         field = offsets * (config.size / 2)
-        warped = _warp_with_holes(moving, field)
+        warped = warp_with_holes(moving, field)
         if network.is_affine:
             penalty = ops.mean(ops.abs(raw))
         else:
@@ -53,7 +53,7 @@ class Nemar(Game):
         if config.flows != "translate-first":
             results["register_first"] = self._translate(warped)
         if config.flows != "register-first":
-            results["translate_first"] = _warp_with_holes(self._translate(moving), field)
+            results["translate_first"] = warp_with_holes(self._translate(moving), field)
         for name, result in results.items():
             terms[name] = Term(config.reconstruction_weight, losses.l1(result, fixed))
         real, *fakes = (ops.concatenate([moving, b], -1) for b in (fixed, *results.values()))
@@ -63,7 +63,7 @@ class Nemar(Game):
         return keep(self.helpers[0](image, training=True)[0], valid_pixels(image))
 
 
-def _warp_with_holes(image: Tensor, field: Tensor) -> Tensor:
+def warp_with_holes(image: Tensor, field: Tensor) -> Tensor:
     """Holes and the outside become no-data. The mask has no gradient, so leaving gains nothing."""
     weight = ops.cast(valid_pixels(image), "float32")
     warped, _ = warp(ops.concatenate([fill(image), weight], axis=-1), field)

@@ -42,8 +42,7 @@ def demo(output: PathLike = "demo", *, steps: int = STEPS, quiet: bool = False) 
         steps=steps,
     )
     both, grey, nir = (
-        evaluate(model, test.subset(sources=names))
-        for names in (None, ["grey"], ["nir"])
+        evaluate(model, test.subset(sources=names)) for names in (None, ["grey"], ["nir"])
     )
     summaries = {
         "grey + NIR": both["model"],

@@ -42,14 +42,18 @@ def export(
     if size and not all(1 <= side <= MAX_SIDE for side in size):
         raise UsageError(f"Each side of --size must lie between 1 and {MAX_SIDE}, not {size}.")
     if quantize == "int8" and not inputs:
-        raise UsageError("int8 needs real scenes to calibrate on: give -i NAME=PATH for each input.")
+        raise UsageError(
+            "int8 needs real scenes to calibrate on: give -i NAME=PATH for each input."
+        )
     path = Path(output).expanduser()
     if format == "tflite":
         path = path if path.suffix == ".tflite" else path / "model.tflite"
         if path.exists() and not overwrite:
             raise UsageError(f"{path} exists already. Use --overwrite to replace it.")
     if not find_spec(_NEEDS[format]):
-        raise UsageError("Exporting needs the `export` extra: ai-edge-litert and tensorflow-serving-api.")
+        raise UsageError(
+            "Exporting needs the `export` extra: ai-edge-litert and tensorflow-serving-api."
+        )
     model = as_model(model)
     _check_exportable(model)
     options = ReadOptions(bands or {}, nodata or {}, ranges or {})
@@ -67,8 +71,14 @@ def _check_exportable(model: Any) -> None:
     import keras
 
     if keras.backend.backend() != "tensorflow":
-        raise UsageError("Exporting needs KERAS_BACKEND=tensorflow. The same model folder opens there.")
-    names = [] if model.spec.config.traits.registers else [m.name for m in (*model.sources, *model.targets)]
+        raise UsageError(
+            "Exporting needs KERAS_BACKEND=tensorflow. The same model folder opens there."
+        )
+    names = (
+        []
+        if model.spec.config.traits.registers
+        else [m.name for m in (*model.sources, *model.targets)]
+    )
     for name in names:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
             raise UsageError(f"A signature's names must be letters, digits, _ and -, not {name!r}.")

@@ -12,7 +12,10 @@ def has_pictures(model: Any) -> bool:
     """Whether a PNG can hold each input and output."""
     if model.spec.config.traits.registers:
         return all(count in (1, 3) for count in model.input_channels.values())
-    return all(m.channels in (1, 3) and m.dtype in ("uint8", "uint16") for m in (*model.sources, *model.targets))
+    return all(
+        m.channels in (1, 3) and m.dtype in ("uint8", "uint16")
+        for m in (*model.sources, *model.targets)
+    )
 
 
 def from_bytes(model: Any, serve: Any, files: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -20,18 +23,41 @@ def from_bytes(model: Any, serve: Any, files: dict[str, Tensor]) -> dict[str, Te
 
     def register(pair: dict[str, Tensor]) -> dict[str, Tensor]:
         images = {name: _decode(pair[name]) for name in files}
-        result = serve({n: x if model.input_channels[n] == 3 else tf.reduce_mean(x, -1, True) for n, x in images.items()})
+        result = serve(
+            {
+                n: x if model.input_channels[n] == 3 else tf.reduce_mean(x, -1, True)
+                for n, x in images.items()
+            }
+        )
         image = result["image"][0]
-        encoded = tf.cond(_is_deep(pair["moving"]), lambda: _encode(image, "uint16"), lambda: _encode(image, "uint8"))
+        encoded = tf.cond(
+            _is_deep(pair["moving"]),
+            lambda: _encode(image, "uint16"),
+            lambda: _encode(image, "uint8"),
+        )
         return {"image_bytes": encoded, "confidence": result["confidence"][0]}
 
     def translate(scene: dict[str, Tensor]) -> dict[str, Tensor]:
-        result = serve({source.name: _decode_as(scene[source.name], source) for source in model.sources})
+        result = serve(
+            {source.name: _decode_as(scene[source.name], source) for source in model.sources}
+        )
         return {f"{t.name}_bytes": _encode(result[t.name][0], t.dtype) for t in model.targets}
 
     if model.spec.config.traits.registers:
-        return dict(tf.map_fn(register, files, fn_output_signature={"image_bytes": tf.string, "confidence": tf.float32}))
-    return dict(tf.map_fn(translate, files, fn_output_signature={f"{t.name}_bytes": tf.string for t in model.targets}))
+        return dict(
+            tf.map_fn(
+                register,
+                files,
+                fn_output_signature={"image_bytes": tf.string, "confidence": tf.float32},
+            )
+        )
+    return dict(
+        tf.map_fn(
+            translate,
+            files,
+            fn_output_signature={f"{t.name}_bytes": tf.string for t in model.targets},
+        )
+    )
 
 
 def _is_deep(file: Tensor) -> Tensor:
@@ -53,7 +79,11 @@ def _decode(file: Tensor) -> Tensor:
 
 def _decode_as(file: Tensor, source: Modality) -> Tensor:
     image = _decode(file)
-    tf.debugging.assert_equal(_is_deep(file), source.dtype == "uint16", f"'{source.name}' must be a {source.dtype} picture")
+    tf.debugging.assert_equal(
+        _is_deep(file),
+        source.dtype == "uint16",
+        f"'{source.name}' must be a {source.dtype} picture",
+    )
     if source.channels == 3:
         return image
     is_grey = tf.reduce_all(image == image[..., :1])

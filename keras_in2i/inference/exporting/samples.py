@@ -19,22 +19,38 @@ LONGEST_SIDE = 1024
 Sample = dict[str, np.ndarray]
 
 
-def sample_inputs(model: Any, inputs: Mapping[str, PathLike], options: ReadOptions, size: tuple[int, int] | None) -> list[Sample]:
+def sample_inputs(
+    model: Any, inputs: Mapping[str, PathLike], options: ReadOptions, size: tuple[int, int] | None
+) -> list[Sample]:
     """Batches of one in raw units: from `inputs`, or else generated at two odd sizes."""
     if inputs and set(inputs) != set(model.input_channels):
         raise UsageError(f"Give each of {list(model.input_channels)} with -i, not {list(inputs)}.")
     if inputs:
-        scenes = [_read(model, files, options) for files in evenly(list(pair_files(inputs).scenes.values()), SCENES)]
+        scenes = [
+            _read(model, files, options)
+            for files in evenly(list(pair_files(inputs).scenes.values()), SCENES)
+        ]
     else:
-        scenes = [_generate(model, seed, shape) for seed, shape in enumerate([(301, 403), (233, 181)])]
-    return [{name: resize(image, size or image.shape[:2])[None] for name, image in scene.items()} for scene in scenes]
+        scenes = [
+            _generate(model, seed, shape) for seed, shape in enumerate([(301, 403), (233, 181)])
+        ]
+    return [
+        {name: resize(image, size or image.shape[:2])[None] for name, image in scene.items()}
+        for scene in scenes
+    ]
 
 
 def _read(model: Any, files: Mapping[str, PathLike], options: ReadOptions) -> Sample:
     if not model.spec.config.traits.registers:
         with model.open_scene(files, options) as scene:
             height, width = (min(side, LONGEST_SIDE) for side in scene.shape)
-            return dict(scene.read(Window((scene.shape[0] - height) // 2, (scene.shape[1] - width) // 2, height, width)))
+            return dict(
+                scene.read(
+                    Window(
+                        (scene.shape[0] - height) // 2, (scene.shape[1] - width) // 2, height, width
+                    )
+                )
+            )
     sample = {}
     for name, count in model.input_channels.items():
         with options.open(name, files[name]) as raster:
@@ -49,7 +65,9 @@ def _generate(model: Any, seed: int, shape: tuple[int, int]) -> Sample:
         pair = zip(model.input_channels.items(), (moving, scene["grey"][crop]), strict=True)
         return {name: _with_bands(image, count) for (name, count), image in pair}
     return {
-        source.name: source.to_raw(_with_bands(scene["nir" if index % 2 else "rgb"], source.channels) / 127.5 - 1)
+        source.name: source.to_raw(
+            _with_bands(scene["nir" if index % 2 else "rgb"], source.channels) / 127.5 - 1
+        )
         for index, source in enumerate(model.sources)
     }
 

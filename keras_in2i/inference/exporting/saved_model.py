@@ -19,10 +19,14 @@ from keras_in2i.tensors.holes import Tensor
 DEFAULT, ENCODED = "serving_default", "serving_bytes"
 
 
-def signature(function: Callable[[dict[str, Tensor]], Any], shapes: Mapping[str, Any], dtype: Any = tf.float32) -> Any:
+def signature(
+    function: Callable[[dict[str, Tensor]], Any], shapes: Mapping[str, Any], dtype: Any = tf.float32
+) -> Any:
     """`function` of a dict, traced so that its inputs bind by name."""
     specs = {name: tf.TensorSpec(shape, dtype, name) for name, shape in shapes.items()}
-    return tf.function(lambda **inputs: function(inputs), autograph=False).get_concrete_function(**specs)
+    return tf.function(lambda **inputs: function(inputs), autograph=False).get_concrete_function(
+        **specs
+    )
 
 
 def save(model: Any, folder: Path, signatures: Mapping[str, Any]) -> None:
@@ -36,9 +40,13 @@ def write_version(model: Any, folder: Path, samples: Sequence[Sample]) -> Export
     """Publish the next version in `folder`, by rename, once it has passed its check."""
     serve = partial(_serve, model)
     channels = model.input_channels
-    signatures = {DEFAULT: signature(serve, {n: (None, None, None, c) for n, c in channels.items()})}
+    signatures = {
+        DEFAULT: signature(serve, {n: (None, None, None, c) for n, c in channels.items()})
+    }
     if has_pictures(model):
-        signatures[ENCODED] = signature(partial(from_bytes, model, serve), dict.fromkeys(channels, (None,)), tf.string)
+        signatures[ENCODED] = signature(
+            partial(from_bytes, model, serve), dict.fromkeys(channels, (None,)), tf.string
+        )
     taken = [int(entry.name) for entry in folder.glob("*") if entry.name.isdecimal()]
     version = folder / str(max(taken, default=0) + 1)
     name = re.sub(r"[^A-Za-z0-9_-]", "_", folder.resolve().name)
@@ -46,10 +54,14 @@ def write_version(model: Any, folder: Path, samples: Sequence[Sample]) -> Export
         save(model, scratch, signatures)
         _write_warmup(model, name, samples[0], scratch)
         loaded = tf.saved_model.load(str(scratch))
-        result = verify(model, lambda sample: loaded.signatures[DEFAULT](**sample), samples, scratch)
+        result = verify(
+            model, lambda sample: loaded.signatures[DEFAULT](**sample), samples, scratch
+        )
     if not (folder / "models.config").exists():
         entry = f'name: "{name}"\n    base_path: "/models/{name}"\n    model_platform: "tensorflow"'
-        write_text(folder / "models.config", f"model_config_list {{\n  config {{\n    {entry}\n  }}\n}}\n")
+        write_text(
+            folder / "models.config", f"model_config_list {{\n  config {{\n    {entry}\n  }}\n}}\n"
+        )
     return dataclasses.replace(result, path=version)
 
 
@@ -69,9 +81,14 @@ def _write_warmup(model: Any, name: str, sample: Sample, folder: Path) -> None:
     requests: dict[str, dict[str, Any]] = {DEFAULT: small}
     if has_pictures(model):
         dtypes = {source.name: source.dtype for source in getattr(model, "sources", ())}
-        requests[ENCODED] = {k: tf.io.encode_png(tf.saturate_cast(x, dtypes.get(k, "uint8"))).numpy() for k, x in small.items()}
+        requests[ENCODED] = {
+            k: tf.io.encode_png(tf.saturate_cast(x, dtypes.get(k, "uint8"))).numpy()
+            for k, x in small.items()
+        }
     (folder / "assets.extra").mkdir()
-    with tf.io.TFRecordWriter(str(folder / "assets.extra" / "tf_serving_warmup_requests")) as records:
+    with tf.io.TFRecordWriter(
+        str(folder / "assets.extra" / "tf_serving_warmup_requests")
+    ) as records:
         for signature_name, inputs in requests.items():
             log = prediction_log_pb2.PredictionLog()
             request = log.predict_log.request

@@ -39,11 +39,17 @@ class Exported:
 
 
 def verify(
-    model: Any, run: Callable[[Sample], Mapping[str, Any]], samples: Sequence[Sample], written: Path, quantize: str | None = None
+    model: Any,
+    run: Callable[[Sample], Mapping[str, Any]],
+    samples: Sequence[Sample],
+    written: Path,
+    quantize: str | None = None,
 ) -> Exported:
     """Compare `run`, which executes the file or folder `written`, with the model."""
     registers = model.spec.config.traits.registers
-    scales = {"field": 1.0} if registers else {t.name: 255 / (t.high - t.low) for t in model.targets}
+    scales = (
+        {"field": 1.0} if registers else {t.name: 255 / (t.high - t.low) for t in model.targets}
+    )
     unit, limit = "px" if registers else "8-bit levels", LIMITS[quantize][registers]
     differences = []
     for sample in samples[:CHECKED_SCENES]:
@@ -55,10 +61,14 @@ def verify(
     every = np.concatenate(differences)
     judged = every.mean() if quantize else every.max()
     if not judged <= limit:
-        raise ExportError(f"The export differs from the Keras model by {judged:.3g} {unit}, and the limit is {limit:g}. It was not kept.")
+        raise ExportError(
+            f"The export differs from the Keras model by {judged:.3g} {unit}, and the limit is {limit:g}. It was not kept."
+        )
     run(samples[0])
     start = time.perf_counter()
     run(samples[0])
     latency = 1000 * (time.perf_counter() - start)
     size = sum(file.stat().st_size for file in (written, *written.rglob("*")) if file.is_file())
-    return Exported(written, size, float(every.max()), unit, latency, next(iter(samples[0].values())).shape[1:3])
+    return Exported(
+        written, size, float(every.max()), unit, latency, next(iter(samples[0].values())).shape[1:3]
+    )

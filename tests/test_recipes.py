@@ -1,0 +1,99 @@
+"""The recipes, on miniatures of the archives."""
+
+import functools
+import http.server
+import json
+import shutil
+
+import numpy as np
+from click.testing import CliRunner
+
+import train_epfl
+import train_freiburg
+import train_synthia
+from helpers import serving
+from keras_in2i.data.synthetic import generate_scene
+from keras_in2i.data.writer import write_image
+
+QUICK = ["--steps", "1", "--size", "32", "--width", "4", "--batch-size", "1", "-o", "run"]
+
+
+def run(recipe, *options, status=0):
+    result = CliRunner().invoke(recipe.main, [*QUICK, *map(str, options)], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def inputs(folder):
+    return {
+        s["name"]: (s["channels"], s["dtype"])
+        for s in json.loads((folder / "run/config.json").read_text())["spec"]["sources"]
+    }
+
+
+def test_epfl_downloads_and_keeps_the_test_scenes_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for seed, key in enumerate(["field/9000", "forest/9000", train_epfl.TEST_SCENES[0]]):
+        for name in ("rgb", "nir"):
+            write_image(
+                tmp_path / f"site/nirscene1/{key}_{name}.tiff", generate_scene(seed, (40, 50))[name]
+            )
+    shutil.make_archive("nirscene1", "zip", "site")
+    with serving(
+        functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    ) as address:
+        assert "--data" in run(train_epfl, "--url", f"{address}/gone.zip", status=1)
+        run(train_epfl, "--url", f"{address}/nirscene1.zip")
+    for folder in ("datasets/epfl", "site/nirscene1"):
+        training, test = train_epfl.read_scenes(tmp_path / folder)
+        assert (list(training.targets), list(test.scenes)) == (
+            ["field/9000", "forest/9000"],
+            train_epfl.TEST_SCENES[:1],
+        )
+    assert "copy grey" in (tmp_path / "run/model/README.md").read_text()
+
+
+def test_freiburg_reads_its_odd_names_and_sizes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for seed, (part, key) in enumerate(
+        [("train", "b1-09517"), ("train", "b118-047"), ("test", "b2-1")]
+    ):
+        scene, folder = (
+            generate_scene(seed, (48, 88)),
+            tmp_path / "site/freiburg_forest_annotated" / part,
+        )
+        write_image(folder / f"rgb/{key}_Clipped.jpg", scene["rgb"])
+        write_image(
+            folder / f"depth_gray/{key}_Clipped_redict_depth_gray.png",
+            scene["grey"][::2, :80:2] * np.uint16(99),
+        )
+        write_image(folder / f"nir_gray/{key}.tif", scene["nir"])
+        write_image(folder / f"evi_gray/{key}.tif", scene["nir"] / np.float32(128) - 1)
+    shutil.make_archive("forest", "gztar", "site")
+    with serving(
+        functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    ) as address:
+        run(train_freiburg, "--evi", "--url", f"{address}/forest.tar.gz")
+    assert inputs(tmp_path) == {"depth": (1, "uint16"), "evi": (1, "float32"), "nir": (1, "uint8")}
+
+
+def test_synthia_says_what_to_fetch_and_trains_the_paper_networks(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "cityscapes-dataset.com" in run(train_synthia, status=2)
+    scene, sequence = generate_scene(0, (38, 64)), tmp_path / "SYNTHIA-SEQS-01-SUMMER"
+    write_image(sequence / "RGB/Stereo_Left/Omni_F/000000.png", scene["rgb"])
+    write_image(
+        sequence / "Depth/Stereo_Left/Omni_F/000000.png", scene["nir"].repeat(3, -1) * np.uint16(99)
+    )
+    write_image(tmp_path / "leftImg8bit/train/ulm/ulm_000000_leftImg8bit.png", scene["rgb"][::-1])
+    assert "(paper)" in run(
+        train_synthia,
+        "--data",
+        tmp_path,
+        "--paper",
+        "--forward-blocks",
+        "0,1,0,0",
+        "--reverse-blocks",
+        "0,0,1,0",
+    )
+    assert inputs(tmp_path) == {"depth": (1, "uint16"), "rgb": (3, "uint8")}
