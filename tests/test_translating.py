@@ -70,9 +70,12 @@ def test_fast_tiles_equal_the_whole_image(random, settings):
 def test_paper_tiles_share_their_statistics(random):
     half = np.where(np.arange(512) < 256, 30, 190) + random.integers(0, 20, (384, 512))
     images = dict.fromkeys(("grey", "nir"), half.astype(np.uint8))
-    tiled, whole = tiled_and_whole(untrained(dataset(), **TINY_PAPER), images, 192)
+    model, scene = untrained(dataset(), **TINY_PAPER), generate_scene(0, (384, 512))
+    tiled, whole = tiled_and_whole(model, {name: scene[name] for name in images}, 192)
     assert np.abs(tiled - whole).mean() < 0.15 * whole.std()
-    steps = np.ptp(tiled[:, :192].reshape(4, 96, 2, 96, 3).mean((1, 3)), axis=(0, 1))
+    tiled, _ = tiled_and_whole(model, images, 192)
+    # The seam at column 96 parts a tile that sees only water from one that also sees the field.
+    steps = np.abs(tiled[:, 48:96].mean((0, 1)) - tiled[:, 96:144].mean((0, 1)))
     assert steps.max() < 3
 
 

@@ -1,6 +1,6 @@
 """UNIT (Liu, Breuel and Kautz, NIPS 2017): two autoencoders that share their latent space."""
 
-import keras
+import numpy as np
 from keras import ops
 
 from keras_in2i.data.sampling import Batch
@@ -14,6 +14,7 @@ from keras_in2i.tensors.fusion import fuse
 from keras_in2i.tensors.holes import Tensor, keep, valid_pixels, weighted_mean
 
 KL_WEIGHT = 0.1
+NOISE_TABLE = 65521  # a prime, so that the table repeats in no row or channel pattern
 
 
 class Unit(Game):
@@ -56,11 +57,19 @@ class Unit(Game):
         networks = self.networks
         private = networks.encoders[domain](image, training=True)
         mean = ops.cast(networks.shared_encoder(private, training=True), "float32")
-        # A seed for each sample makes the noise independent of how replicas split the batch.
-        seeds = ops.cast(ops.stack([dice, dice], axis=1) * 2**24, keras.backend.random_seed_dtype())
-        noise = ops.map(lambda seed: keras.random.normal(mean.shape[1:], seed=seed), seeds)
+        noise = _noise(mean.shape[1:], dice)
         spread = weighted_mean(ops.square(mean), valid_pixels(image)[:, ::4, ::4])
         return networks.shared_decoder(mean + noise, training=True), spread
 
     def _decode(self, domain: int, shared: Tensor, valid: Tensor) -> Tensor:
         return keep(self.networks.decoders[domain](shared, training=True), valid)
+
+
+def _noise(shape: tuple[int, ...], dice: Tensor) -> Tensor:
+    """Unit Gaussian noise from a table, read from where each sample's die says.
+
+    With no random state in the graph, resuming is exact and replicas agree with one device.
+    """
+    table = np.random.default_rng(0).standard_normal(NOISE_TABLE, np.float32)
+    places = ops.arange(int(np.prod(shape)), dtype="int32") + ops.cast(dice[:, None] * NOISE_TABLE, "int32")
+    return ops.reshape(ops.take(table, places % NOISE_TABLE, axis=0), (-1, *shape))

@@ -19,10 +19,11 @@ FINE, COARSE = 4, 8  # pixels on a side of a feature cell
 RADIUS = 4
 # Each round undoes the field so far, so it sees less distortion than the round before.
 ROUNDS = (
-    (COARSE, FieldFit(6.0, tuple(np.geomspace(3, 1, 12).tolist()), bend=0.005)),
-    (FINE, FieldFit(6.0, tuple(np.geomspace(2, 1, 12).tolist()), bend=0.05)),
-    (FINE, FieldFit(6.0, tuple(np.geomspace(1, 0.8, 12).tolist()), bend=0.1)),
+    (COARSE, FieldFit(4.0, tuple(np.geomspace(3, 1, 8).tolist()), bend=0.005)),
+    (FINE, FieldFit(4.0, tuple(np.geomspace(2, 1, 8).tolist()), bend=0.05)),
+    (FINE, FieldFit(4.0, tuple(np.geomspace(1, 0.8, 8).tolist()), bend=0.15)),
 )
+TYPICAL_AGREEMENT = 0.7
 
 
 @register
@@ -89,8 +90,8 @@ class Matcher(Aligner):
 
     def __init__(self, config: Config, policy: str = "float32") -> None:
         super().__init__(dtype="float32")
-        # Frames are made square, so the side lies between a training scene's short and long one.
-        self.side = max(64, (config.scale_to or 256) * 5 // 4 // 32 * 32)
+        # Frames are made square, at about the long side of a training scene.
+        self.side = max(64, (config.scale_to or 256) * 3 // 2 // 32 * 32)
         # Equal starting weights: whatever the sensors have in common matches from the first step.
         parts = Parts(config.seed, policy)
         self.moving_tower = feature_tower(config.width, parts, "moving")
@@ -135,8 +136,10 @@ class Matcher(Aligner):
             volume = matching.cost_volume(wanted[cell][0] * overlap, features * valid, RADIUS)
             cells_per_unit = self.side / cell / 2
             pooled = block_mean(volume, COARSE // cell)
-            bend = fit(pooled, RADIUS, bend * cells_per_unit) / cells_per_unit
+            confidence = matching.agreement(volume, RADIUS, overlap)
+            # Sensors that agree well, as NIR and colour do, can support a finer bend.
+            trust = ops.power(ops.maximum(confidence, 0.4) / TYPICAL_AGREEMENT, 5.0)
+            bend = fit(pooled, RADIUS, bend * cells_per_unit, trust) / cells_per_unit
         offsets = positions(bend, grid) - matching.cell_centres(grid)
-        confidence = matching.agreement(volume, RADIUS, overlap)
         # With no evidence at all, leave the frames as they lie.
         return offsets * ops.reshape(ops.minimum(confidence * 1e3, 1), (-1, 1, 1, 1)), confidence
