@@ -2,10 +2,10 @@
 
 import numpy as np
 import torch
-from torch_in2i import In2I
 
 import keras_in2i
 from keras_in2i.data.synthetic import generate_dataset
+from torch_in2i import In2I
 
 
 def largest_differences(width: int = 64, size: int = 64) -> tuple[float, float]:
@@ -15,12 +15,19 @@ def largest_differences(width: int = 64, size: int = 64) -> tuple[float, float]:
 
     from keras_in2i.methods.tensorflow_step import gradients
 
-    ours = keras_in2i.build_model(generate_dataset(2, (size, size)), arch="paper", width=width, precision="float32")
+    ours = keras_in2i.build_model(
+        generate_dataset(2, (size, size)), arch="paper", width=width, precision="float32"
+    )
     batch, theirs = ours.batches[0], In2I(width)
-    images = [torch.tensor(image).permute(0, 3, 1, 2) for image in (*batch["source"], *batch["target"])]
+    images = [
+        torch.tensor(image).permute(0, 3, 1, 2) for image in (*batch["source"], *batch["target"])
+    ]
     theirs.generator_terms(*images)
     networks = zip(
-        [*(product.core for product in ours.products.values()), *(ours.discriminators[n] for n in theirs.judges)],
+        [
+            *(product.core for product in ours.products.values()),
+            *(ours.discriminators[n] for n in theirs.judges),
+        ],
         [*theirs.generators.values(), *theirs.judges.values()],
         strict=True,
     )
@@ -36,10 +43,17 @@ def largest_differences(width: int = 64, size: int = 64) -> tuple[float, float]:
     judged = theirs.judge_terms(images, [fake.detach() for fake in fakes])
     torch.stack(list(judged.values())).sum().backward()
     both, outcome = gradients(ours, keras.tree.map_structure(tf.constant, batch))
-    found = {id(w): g for own, weights in zip(both, ours.players, strict=True) for g, w in zip(own, weights, strict=True)}
+    found = {
+        id(w): g
+        for own, weights in zip(both, ours.players, strict=True)
+        for g, w in zip(own, weights, strict=True)
+    }
     return (
         max(_relative(outcome.logs[name], value) for name, value in (terms | judged).items()),
-        max(_relative(found[id(kernel)], weight.grad.permute(2, 3, 1, 0)) for kernel, weight in kernels),
+        max(
+            _relative(found[id(kernel)], weight.grad.permute(2, 3, 1, 0))
+            for kernel, weight in kernels
+        ),
     )
 
 

@@ -25,7 +25,9 @@ def seconds(work: Callable[[], object], repeats: int = 5, warm_up: int = 1) -> f
     return statistics.median(times[warm_up:])
 
 
-def isolated(function: Callable[..., Any], *arguments: Any, **environment: str) -> tuple[Any, float]:
+def isolated(
+    function: Callable[..., Any], *arguments: Any, **environment: str
+) -> tuple[Any, float]:
     """The result of `function` in a new process, and that process's peak memory in GB."""
     before = dict(os.environ)
     os.environ.update(environment)

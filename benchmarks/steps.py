@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from measuring import KEEP_MEMORY, isolated, seconds
 
 import keras_in2i
 from keras_in2i.data.synthetic import generate_dataset
+from measuring import KEEP_MEMORY, isolated, seconds
 
 SIDE = 256
 
@@ -30,10 +30,18 @@ def report(compiled: bool) -> Iterator[list[str]]:
             styles = ("eager", "channels last", "compiled")[: 3 if has_gpu or compiled else 2]
             for style in styles:
                 bfloat16 = precision != "float32"
-                results[f"PyTorch {style}"] = isolated(_torch_step, method, bfloat16, style, repeats, **KEEP_MEMORY)
+                results[f"PyTorch {style}"] = isolated(
+                    _torch_step, method, bfloat16, style, repeats, **KEEP_MEMORY
+                )
             for who, (took, peak) in results.items():
                 ratio = took / results["ours"][0]
-                yield [f"{method}, {precision}, {who}", f"{took:.3f}", f"{ratio:.2f}", f"{flops / took / 1e9:.0f}", f"{peak:.1f}"]
+                yield [
+                    f"{method}, {precision}, {who}",
+                    f"{took:.3f}",
+                    f"{ratio:.2f}",
+                    f"{flops / took / 1e9:.0f}",
+                    f"{peak:.1f}",
+                ]
 
 
 def _host() -> tuple[bool, str, float]:
@@ -53,7 +61,10 @@ def _our_step(method: str, precision: str, repeats: int) -> float:
     data = generate_dataset(2, (SIDE, SIDE), paired=True)
     if method == "nemar":
         data = keras_in2i.Dataset({"rgb": data.images["rgb"]}, {"nir": data.images["nir"]})
-    model, times = keras_in2i.build_model(data, method=method, arch="paper", precision=precision), []
+    model, times = (
+        keras_in2i.build_model(data, method=method, arch="paper", precision=precision),
+        [],
+    )
 
     def clock(_: int, logs: Any) -> None:
         float(logs["loss"])  # waits for the device
@@ -67,6 +78,7 @@ def _our_step(method: str, precision: str, repeats: int) -> float:
 
 def _torch_game(method: str, device: str) -> tuple[Any, list[Any]]:
     import torch
+
     from torch_in2i import In2I
     from torch_nemar import Nemar
 
@@ -79,7 +91,9 @@ def _torch_step(method: str, bfloat16: bool, style: str, repeats: int) -> float:
 
     torch.backends.cudnn.benchmark = True
     game, images = _torch_game(method, "cuda" if torch.cuda.is_available() else "cpu")
-    step = game.stepper(images, bfloat16, channels_last=style != "eager", compiled=style == "compiled")
+    step = game.stepper(
+        images, bfloat16, channels_last=style != "eager", compiled=style == "compiled"
+    )
     return seconds(step, repeats)
 
 

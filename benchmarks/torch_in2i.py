@@ -20,10 +20,26 @@ class Network(nn.Module):
         super().__init__()
         self.width, self.convs = width, nn.ModuleDict()
 
-    def conv(self, x: Tensor, name: str, filters: int, kernel: int, stride: int = 1, reflect: bool = False) -> Tensor:
+    def conv(
+        self,
+        x: Tensor,
+        name: str,
+        filters: int,
+        kernel: int,
+        stride: int = 1,
+        reflect: bool = False,
+    ) -> Tensor:
         if name not in self.convs:
             mode = "reflect" if reflect else "zeros"
-            self.convs[name] = nn.Conv2d(x.shape[1], filters, kernel, stride, (kernel - 1) // 2, padding_mode=mode, device=x.device)
+            self.convs[name] = nn.Conv2d(
+                x.shape[1],
+                filters,
+                kernel,
+                stride,
+                (kernel - 1) // 2,
+                padding_mode=mode,
+                device=x.device,
+            )
         return self.convs[name](x)
 
     def blocks(self, x: Tensor, name: str, count: int) -> Tensor:
@@ -46,13 +62,19 @@ class Generator(Network):
 
     def forward(self, *images: Tensor) -> tuple[list[Tensor], Tensor]:
         in_branch, in_encoder, in_decoder, in_head = self.counts
-        branches = [self.blocks(self.stem(x, f"branch{i}"), f"branch{i}", in_branch) for i, x in enumerate(images)]
+        branches = [
+            self.blocks(self.stem(x, f"branch{i}"), f"branch{i}", in_branch)
+            for i, x in enumerate(images)
+        ]
         x = branches[0]
         if len(branches) > 1:
             x = norm(self.conv(torch.cat(branches, 1), "fusion", 4 * self.width, 3)).relu()
         latent = self.blocks(x, "encoder", in_encoder)
         x = self.blocks(latent, "decoder", in_decoder)
-        return [self.head(self.blocks(x, f"head{i}", in_head), f"head{i}", n) for i, n in enumerate(self.outputs)], latent
+        return [
+            self.head(self.blocks(x, f"head{i}", in_head), f"head{i}", n)
+            for i, n in enumerate(self.outputs)
+        ], latent
 
     def stem(self, x: Tensor, name: str) -> Tensor:
         x = norm(self.conv(x, f"{name}_stem", self.width, 7, reflect=True)).relu()
@@ -63,7 +85,9 @@ class Generator(Network):
     def head(self, x: Tensor, name: str, channels: int) -> Tensor:
         for up in (f"{name}_up1", f"{name}_up2"):
             if up not in self.convs:
-                self.convs[up] = nn.ConvTranspose2d(x.shape[1], x.shape[1] // 2, 3, 2, 1, 1, device=x.device)
+                self.convs[up] = nn.ConvTranspose2d(
+                    x.shape[1], x.shape[1] // 2, 3, 2, 1, 1, device=x.device
+                )
             x = norm(self.convs[up](x)).relu()
         return self.conv(x, f"{name}_out", channels, 7, reflect=True).tanh()
 
@@ -74,7 +98,9 @@ class PatchGan(Network):
     def forward(self, x: Tensor) -> Tensor:
         x = functional.leaky_relu(self.conv(x, "conv0", self.width, 4, 2), 0.2)
         for index, stride in ((1, 2), (2, 2), (3, 1)):
-            x = functional.leaky_relu(norm(self.conv(x, f"conv{index}", self.width << index, 4, stride)), 0.2)
+            x = functional.leaky_relu(
+                norm(self.conv(x, f"conv{index}", self.width << index, 4, stride)), 0.2
+            )
         return self.conv(x, "score", 1, 4).float()
 
 
@@ -93,15 +119,22 @@ class Game(nn.Module):
     def recall(self, fakes: list[Tensor]) -> list[Tensor]:
         return fakes
 
-    def stepper(self, images: Sequence[Tensor], bfloat16: bool, channels_last: bool, compiled: bool) -> Any:
+    def stepper(
+        self, images: Sequence[Tensor], bfloat16: bool, channels_last: bool, compiled: bool
+    ) -> Any:
         """A function that makes one training step on `images`."""
         with torch.no_grad():
             self.generator_terms(*images)
         if channels_last:
             self.to(memory_format=torch.channels_last)
             images = [image.contiguous(memory_format=torch.channels_last) for image in images]
-        own, theirs = (torch.optim.Adam(p.parameters(), 2e-4, (0.5, 0.999), fused=True) for p in (self.generators, self.judges))
-        generate, judge = (torch.compile(f) if compiled else f for f in (self.generator_terms, self.judge_terms))
+        own, theirs = (
+            torch.optim.Adam(p.parameters(), 2e-4, (0.5, 0.999), fused=True)
+            for p in (self.generators, self.judges)
+        )
+        generate, judge = (
+            torch.compile(f) if compiled else f for f in (self.generator_terms, self.judge_terms)
+        )
 
         def step() -> float:
             self.zero_grad()
@@ -125,7 +158,12 @@ class In2I(Game):
 
     def __init__(self, width: int = 64) -> None:
         super().__init__()
-        self.generators = nn.ModuleDict({"there": Generator([3], (4, 3, 0, 2), width), "back": Generator([1, 1], (4, 0, 3, 2), width)})
+        self.generators = nn.ModuleDict(
+            {
+                "there": Generator([3], (4, 3, 0, 2), width),
+                "back": Generator([1, 1], (4, 0, 3, 2), width),
+            }
+        )
         self.judges = nn.ModuleDict({name: PatchGan(width) for name in ("grey", "nir", "rgb")})
         self.pool: list[list[Tensor]] = []
 
@@ -140,15 +178,22 @@ class In2I(Game):
             "latent_source": functional.l1_loss(source_code, fake_target_code),
             "latent_target": functional.l1_loss(target_code, fake_sources_code),
         }
-        for (name, judge), real, fake, again in zip(self.judges.items(), images, fakes, cycled, strict=True):
+        for (name, judge), real, fake, again in zip(
+            self.judges.items(), images, fakes, cycled, strict=True
+        ):
             terms[f"cycle_{name}"] = functional.l1_loss(again, real)
             terms[f"adversarial_{name}"] = (judge(fake) - 1).square().mean()
-        weighted = [value * (10 if name.startswith("cycle") else 1) for name, value in terms.items()]
+        weighted = [
+            value * (10 if name.startswith("cycle") else 1) for name, value in terms.items()
+        ]
         return torch.stack(weighted).sum(), terms, fakes
 
     def judge_terms(self, images: Sequence[Tensor], fakes: Sequence[Tensor]) -> dict[str, Tensor]:
         return {
-            f"discriminator_{name}": ((judge(real) - 1).square().mean() + judge(fake).square().mean()) / 2
+            f"discriminator_{name}": (
+                (judge(real) - 1).square().mean() + judge(fake).square().mean()
+            )
+            / 2
             for (name, judge), real, fake in zip(self.judges.items(), images, fakes, strict=True)
         }
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
 from torch_in2i import Game, Generator, Network, PatchGan
 
 
@@ -17,13 +18,19 @@ class FieldNetwork(Network):
 
         skips, width = [], self.width
         for stage in range(7):
-            skips.append(self.blocks(conv(x, f"down{stage}", width if stage else width // 2), f"down{stage}", 1))
+            skips.append(
+                self.blocks(
+                    conv(x, f"down{stage}", width if stage else width // 2), f"down{stage}", 1
+                )
+            )
             x = functional.max_pool2d(skips[-1], 2)
         x = conv(self.blocks(conv(x, "widen", 2 * width, 1), "bottom", 3), "narrow", width, 1)
         for stage, skip in reversed(list(enumerate(skips))):
             larger = functional.interpolate(x, skip.shape[2:], mode="bilinear")
             x = conv(torch.cat([larger, skip], 1), f"up{stage}", skip.shape[1])
-        return self.conv(conv(self.blocks(x, "refine", 1), "refine", width // 2, 1), "offsets", 2, 3)
+        return self.conv(
+            conv(self.blocks(x, "refine", 1), "refine", width // 2, 1), "offsets", 2, 3
+        )
 
 
 class Nemar(Game):
@@ -31,16 +38,23 @@ class Nemar(Game):
 
     def __init__(self, width: int = 64) -> None:
         super().__init__()
-        self.generators = nn.ModuleDict({"field": FieldNetwork(width), "translator": Generator([1], (0, 9, 0, 0), width)})
+        self.generators = nn.ModuleDict(
+            {"field": FieldNetwork(width), "translator": Generator([1], (0, 9, 0, 0), width)}
+        )
         self.judges = nn.ModuleDict({"pair": PatchGan(width)})
 
     def generator_terms(self, *images: Tensor) -> tuple[Tensor, dict[str, Tensor], list[Tensor]]:
         (moving, fixed), (field, translator) = images, self.generators.values()
         offsets = field(torch.cat(images, 1)).float()
-        identity = functional.affine_grid(torch.eye(2, 3, device=moving.device)[None], moving.shape, False)
+        identity = functional.affine_grid(
+            torch.eye(2, 3, device=moving.device)[None], moving.shape, False
+        )
         grid = identity.float() + offsets.permute(0, 2, 3, 1)
         warped = functional.grid_sample(moving, grid, align_corners=False)
-        fakes = [translator(warped)[0][0], functional.grid_sample(translator(moving)[0][0], grid, align_corners=False)]
+        fakes = [
+            translator(warped)[0][0],
+            functional.grid_sample(translator(moving)[0][0], grid, align_corners=False),
+        ]
         loss = torch.zeros((), device=moving.device)
         for shift in ((1, 0), (0, 1), (1, 1), (1, -1)):
             weight = (warped - warped.roll(shift, (2, 3))).detach().abs().neg().exp().mean(1, True)

@@ -2,7 +2,7 @@
 
 from keras_in2i.inference.registrar import Registrar
 from keras_in2i.inference.translator import Translator
-from keras_in2i.tensors.layers import InstanceNorm, ReflectPad
+from keras_in2i.tensors.layers import InstanceNorm
 from keras_in2i.tensors.warp import Warp
 
-__all__ = ["InstanceNorm", "ReflectPad", "Registrar", "Translator", "Warp"]
+__all__ = ["InstanceNorm", "Registrar", "Translator", "Warp"]

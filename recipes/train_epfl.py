@@ -47,7 +47,7 @@ def main(data: Path | None, run: Path, config: Config, paper: bool, url: str) ->
     training, test = read_scenes(data or download(url, "epfl"))
     benchmark = test and Benchmark(test, PROTOCOL_SIZE, title="test scenes at 256x256")
     keras_in2i.train(
-        training, run, with_paper(config, paper, steps=3000), test=benchmark, notes=card("epfl")
+        training, run, with_paper(config, paper, steps=6000), test=benchmark, notes=card("epfl")
     )
 
 

@@ -43,7 +43,7 @@ def read_scenes(data: Path, evi: bool) -> tuple[Dataset, Dataset | None]:
 @click.option("--url", default=URL, help="Where to download the archive from.")
 def main(data: Path | None, run: Path, config: Config, paper: bool, evi: bool, url: str) -> None:
     training, test = read_scenes(data or download(url, "freiburg"), evi)
-    config = with_paper(config, paper, size=128, scale_to=144, zoom=1.3, anchor="nir", steps=3000)
+    config = with_paper(config, paper, size=112, scale_to=112, zoom=1.4, anchor="nir", steps=3000)
     benchmark = test and Benchmark(test, 256, title="test scenes at 256x256")
     keras_in2i.train(training, run, config, test=benchmark, notes=card("freiburg"))
 

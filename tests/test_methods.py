@@ -12,6 +12,7 @@ from keras_in2i import Config, Dataset
 from keras_in2i.data.guide import FLOOR, fit_guide
 from keras_in2i.data.sampling import Sampler
 from keras_in2i.methods.tensorflow_step import gradients
+from keras_in2i.tensors.convolution import ReflectConv
 from keras_in2i.tensors.fusion import fuse_wavelets
 from keras_in2i.tensors.pool import ImagePool
 
@@ -175,3 +176,19 @@ def test_the_guide_finds_a_tone_curve_without_pairs(random):
     targets = 0.8 * (crops() + FLOOR) ** 0.6 - FLOOR
     (power,), (offset,) = fit_guide(2 * crops() - 1, 2 * targets - 1, np.ones((1, 1)), seed=0)
     assert (power, np.exp(offset)) == pytest.approx((0.6, 0.8), rel=0.1)
+
+
+@pytest.mark.parametrize(("filters", "side"), [(8, 3), (3, 7)])
+def test_the_shortcuts_equal_a_plain_convolution(random, filters, side):
+    layer, images = (
+        ReflectConv(filters, side),
+        tf.constant(random.normal(size=(2, 8, 12, 128)), "float32"),
+    )
+    results = []
+    for training in (True, False):
+        with tf.GradientTape() as tape:
+            tape.watch(images)
+            loss = tf.reduce_sum(tf.sin(layer(images, training=training)))
+        results.append([loss, *tape.gradient(loss, [images, layer.kernel.value])])
+    for quick, plain in zip(*results, strict=True):
+        assert np.linalg.norm(quick - plain) < 1e-4 * np.linalg.norm(plain)

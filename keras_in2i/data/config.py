@@ -63,13 +63,16 @@ METHODS = {
     "concat": Method("in2i", "concat", defaults=_CYCLEGAN),
     "wavelet": Method("in2i", "wavelet", defaults=_CYCLEGAN),
     "unit": Method(
-        "unit", "concat", defaults={"fast": _UNIT, "paper": _PUBLISHED | _UNIT | _UNIT_RATES}
+        "unit",
+        "concat",
+        defaults={"fast": _UNIT | {"batch_size": 2}, "paper": _PUBLISHED | _UNIT | _UNIT_RATES},
     ),
     "nemar": Method(
         "nemar",
         max_sources=1,
         defaults={
-            "fast": _NEMAR | {"size": 128, "translator_blocks": 3, "batch_size": 4},
+            "fast": _NEMAR
+            | {"size": 128, "translator_blocks": 3, "batch_size": 4, "learning_rate": 2e-3},
             "paper": _PUBLISHED | _NEMAR | {"discriminator_learning_rate": 2e-4},
         },
     ),
@@ -79,11 +82,12 @@ METHODS = {
 # With the luma given only colour is left to learn, and the cycle alone nearly determines it.
 _COLOURISING = {
     "back_translation": True,
-    "adversarial_weight": 0.03,
+    "target_error": "log",
+    "adversarial_weight": 0.05,
     "warmup": 0.3,
-    "source_dropout": 0.3,
+    "source_dropout": 0.2,
     "momentum": 0.9,
-    "learning_rate": 4e-3,
+    "learning_rate": 3e-3,
     "weight_decay": 0.05,
 }
 # Without it, a global map fitted to the two distributions keeps the game from drifting.
@@ -94,7 +98,7 @@ _GUIDED = {
     "learning_rate": 2e-3,
 }
 # What colour a thing has shows in the whole picture, and needs little detail.
-_WHOLE_PHOTOGRAPHS = {"size": 128, "scale_to": 144, "zoom": 1.3}
+_WHOLE_PHOTOGRAPHS = {"size": 112, "scale_to": 112, "zoom": 1.4}
 _PHOTOGRAPH_SIDES = range(144, 4097)
 
 BUDGET_SETTINGS = ("steps", "epochs", "minutes")
@@ -149,6 +153,11 @@ class Config(BaseModel):
     pool_size: int = _setting(0, "Past fakes kept for each discriminator.", ge=0, le=1000)
     joint_discriminator: bool = _setting(True, "One discriminator over all sources together.")
     back_translation: bool = _setting(False, "Stop the gradient in the middle of each cycle.")
+    saturation: float = _setting(1.4, "back-translation: gain on guessed colour.", ge=1, le=4)
+    residual_share: float = _setting(0.9, "back-translation: real residual in fake sources.", ge=0)
+    target_error: Literal["l1", "log"] = _setting(
+        "l1", "The error of the target's cycle and pairs."
+    )
     source_dropout: float = _setting(0.15, "Share of crops that lose a source.", ge=0, le=1)
     warmup: float = _setting(0.0, "Share of the run that colours from luma alone.", ge=0, le=1)
     luma: str = _setting("auto", "The source that is the target's luma, or 'none'.")

@@ -1,6 +1,5 @@
 """In2I (Perera, Abavisani and Patel, ICPR 2018). With one branch and no latent term: CycleGAN."""
 
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,18 +14,9 @@ from keras_in2i.networks.generators import build_generator, resemblance
 from keras_in2i.networks.parts import Parts
 from keras_in2i.tensors.fusion import fuse
 from keras_in2i.tensors.holes import Tensor, fill, keep, valid_pixels
-from keras_in2i.tensors.losses import l1
+from keras_in2i.tensors.losses import l1, log_squared
 
-X = lambda k, d: float(os.environ.get(k, d))
-
-
-def LOSS(a, b):
-    if not X("L2", 0):
-        return l1(a, b)
-    e = ops.mean(ops.square(fill(a - b)), (1, 2, 3))
-    return 0.03 * ops.mean(ops.log(e + 1e-4))
-
-
+LUMA_ONLY_SHARE = 0.5  # of the source crops after the warm-up; it keeps NIR from confirming itself
 GUIDE_PIXELS = 2**22  # of each domain
 
 
@@ -86,11 +76,11 @@ class In2I(Game):
         middles = self._drop(middles, dice[:, 1], dice[:, 2])
         (cycled_target,), fake_sources_code = self._run("forward", middles, target_valid)
 
-        terms = {}
+        terms, error = {}, log_squared if config.target_error == "log" else l1
         if config.cycle_weight:
             for name, cycled, source in zip(self.names, cycled_sources, sources, strict=True):
                 terms[f"cycle_{name}"] = Term(config.cycle_weight, l1(cycled, source))
-            terms[f"cycle_{target_name}"] = Term(config.cycle_weight, LOSS(cycled_target, target))
+            terms[f"cycle_{target_name}"] = Term(config.cycle_weight, error(cycled_target, target))
         if config.latent_weight:
             terms["latent_source"] = Term(config.latent_weight, l1(source_code, fake_target_code))
             terms["latent_target"] = Term(config.latent_weight, l1(target_code, fake_sources_code))
@@ -100,7 +90,7 @@ class In2I(Game):
             *given, truth = batch["pair"]
             seen = self._drop(fuse(given, self.spec), dice[:, 3], dice[:, 4])
             (guess,), _ = self._run("forward", seen, valid_pixels(*given))
-            terms["paired"] = Term(config.paired_weight, LOSS(guess, truth))
+            terms["paired"] = Term(config.paired_weight, error(guess, truth))
         if config.joint_discriminator:
             sources, fake_sources = (
                 [ops.concatenate(each, -1)] for each in (sources, fake_sources)
@@ -127,7 +117,7 @@ class In2I(Game):
     def _restore_colour(self, fake: Tensor, sources: Sequence[Tensor]) -> Tensor:
         """Undo the paleness of a guess, or the reverse generator would read too much into colour."""
         if self.luma is not None:
-            fake = sources[self.luma] + X("BOOST", 1.4) * (fake - sources[self.luma])
+            fake = sources[self.luma] + self.settings.saturation * (fake - sources[self.luma])
         return ops.stop_gradient(fake)
 
     def _roughen(
@@ -139,7 +129,7 @@ class In2I(Game):
         generator would trust a real sensor far more than it deserves.
         """
         return [
-            ops.stop_gradient(fake + X("NOISE", 1) * fill(real - again))
+            ops.stop_gradient(fake + self.settings.residual_share * fill(real - again))
             for fake, real, again in zip(fakes, reals, cycled, strict=True)
         ]
 
@@ -147,7 +137,7 @@ class In2I(Game):
         """Hide all but the luma during the warm-up, and for some crops afterwards."""
         if self.luma is None or not self.spec.drops_sources:
             return self._drop(sources, dice[:, 0], dice[:, 5])
-        share = ops.where(self.progress < self.settings.warmup, 1.0, X("IV", 0.5))
+        share = ops.where(self.progress < self.settings.warmup, 1.0, LUMA_ONLY_SHARE)
         shown = ops.reshape(dice[:, 0] >= share, (-1, 1, 1, 1))
         return [s if index == self.luma else keep(s, shown) for index, s in enumerate(sources)]
 

@@ -71,5 +71,7 @@ def _noise(shape: tuple[int, ...], dice: Tensor) -> Tensor:
     With no random state in the graph, resuming is exact and replicas agree with one device.
     """
     table = np.random.default_rng(0).standard_normal(NOISE_TABLE, np.float32)
-    places = ops.arange(int(np.prod(shape)), dtype="int32") + ops.cast(dice[:, None] * NOISE_TABLE, "int32")
+    places = ops.arange(int(np.prod(shape)), dtype="int32") + ops.cast(
+        dice[:, None] * NOISE_TABLE, "int32"
+    )
     return ops.reshape(ops.take(table, places % NOISE_TABLE, axis=0), (-1, *shape))

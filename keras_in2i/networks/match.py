@@ -45,11 +45,10 @@ class LocalContrast(keras.layers.Layer):
         return *input_shape[:-1], 2
 
 
-def feature_tower(width: int, parts: Parts, name: str) -> keras.Model:
-    """A grey image to fine and coarse features."""
-    (image,) = image_inputs([1])
+def edge_features(image: Tensor, count: int, parts: Parts) -> Tensor:
+    """From a grey image to learned edge strengths at half its size."""
     x = keras.layers.Conv2D(
-        width // 2,
+        count,
         4,
         2,
         "same",
@@ -60,7 +59,13 @@ def feature_tower(width: int, parts: Parts, name: str) -> keras.Model:
         dtype=parts.policy,
         name="edges",
     )(LocalContrast(dtype="float32")(image))
-    x = parts.conv(parts.norm(x, None), "down", width, 4, 2)
+    return parts.norm(x, None)
+
+
+def feature_tower(width: int, parts: Parts, name: str) -> keras.Model:
+    """A grey image to fine and coarse features."""
+    (image,) = image_inputs([1])
+    x = parts.conv(edge_features(image, width // 2, parts), "down", width, 4, 2)
     x = parts.norm(parts.conv(x, "conv", width), None)
     fine, coarse, _ = _u_net(x, "level", [2 * width, 3 * width], parts)
     features = []

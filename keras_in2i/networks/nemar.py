@@ -8,10 +8,11 @@ from keras import layers, ops
 from keras_in2i.data.spec import Spec
 from keras_in2i.networks import paper
 from keras_in2i.networks.aligner import Aligner
+from keras_in2i.networks.match import edge_features
 from keras_in2i.networks.parts import Parts, image_inputs
 from keras_in2i.tensors import matching
 from keras_in2i.tensors.holes import Tensor, fill, keep, valid_pixels
-from keras_in2i.tensors.layers import PixelNorm, ResizeLike, register
+from keras_in2i.tensors.layers import FillHoles, PixelNorm, ResizeLike, register
 from keras_in2i.tensors.resizing import block_mean, box_blur, resize
 
 RADIUS = 3
@@ -84,36 +85,36 @@ def fast_field_network(channels: list[int], side: int, width: int, parts: Parts)
     """Ours: it compares features directly, which a plain U-Net takes very long to discover."""
     images, features = image_inputs(channels, side), []
     for role, image in zip(("moving", "fixed"), images, strict=True):
-        x = ops.mean(image, axis=-1, keepdims=True)
-        x = x - layers.AveragePooling2D(5, 1, "same", dtype="float32")(x)
-        for name, filters, kernel, stride in (
-            ("a", width // 2, 4, 2),
-            ("b", width, 4, 2),
-            ("c", width, 1, 1),
-        ):
-            x = layers.Conv2D(
-                filters,
-                kernel,
-                stride,
-                "same",
-                activation=None if name == "c" else "leaky_relu",
-                kernel_initializer=parts.initializer(name, 2.0),  # the same for both images
-                dtype=parts.policy,
-                name=f"{role}_{name}",
-            )(x)
-        features.append(PixelNorm(dtype="float32")(x))
+        (grey,) = image_inputs([1], side)
+        # Both towers start with the same weights, so what the sensors share matches at once.
+        x = parts.conv(edge_features(grey, width // 4, parts), "down", width // 2, 4, 2)
+        x = parts.norm(parts.conv(x, "out", width // 2, 1, activation=None), None)
+        tower = keras.Model(grey, PixelNorm(dtype="float32")(x), name=role)
+        features.append(tower(ops.mean(image, axis=-1, keepdims=True)))
     offsets = SoftMatch(dtype="float32")(*features[::-1])
     return keras.Model(images, ResizeLike(dtype="float32")(offsets, images[1]), name="field")
 
 
 def translator_network(spec: Spec, parts: Parts) -> keras.Model:
     """The residual encoder-decoder from the moving modality to the fixed one."""
-    config = spec.config
-    width = config.width if config.arch == "paper" else max(2, config.width // 4)
-    blocks = (0, config.translator_blocks, 0, 0)
-    return paper.paper_generator(
-        [spec.sources[0].channels], [spec.target.channels], blocks, width, parts
+    config, moving, fixed = spec.config, spec.sources[0].channels, spec.target.channels
+    if config.arch == "paper":
+        return paper.paper_generator(
+            [moving], [fixed], (0, config.translator_blocks, 0, 0), config.width, parts
+        )
+    (image,) = image_inputs([moving])
+    detail = parts.conv(FillHoles(dtype="float32")(image), "stem", config.width // 4, 2, 2)
+    latent = parts.residual_blocks(
+        parts.conv(detail, "down", config.width // 2, 4, 2), "encoder", config.translator_blocks
     )
+    x = parts.add(
+        detail,
+        ResizeLike(dtype=parts.policy)(parts.conv(latent, "thin", config.width // 4, 1), detail),
+    )
+    x = parts.conv(
+        parts.conv(x, "mix", config.width // 2, 1), "out", fixed, 1, activation="tanh", gain=0.1
+    )
+    return keras.Model(image, [ResizeLike(dtype="float32")(x, image), latent], name="translator")
 
 
 class FieldNetwork(Aligner):

@@ -7,8 +7,9 @@ from typing import Any
 import keras
 from keras import layers
 
+from keras_in2i.tensors.convolution import ReflectConv
 from keras_in2i.tensors.holes import Tensor
-from keras_in2i.tensors.layers import InstanceNorm, ReflectPad
+from keras_in2i.tensors.layers import InstanceNorm
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,11 @@ class Parts:
         reflect: bool = False,
     ) -> Tensor:
         """A Xavier-initialised convolution with the padding of the authors' PyTorch code."""
+        if reflect:
+            return ReflectConv(filters, kernel, **self._xavier(name))(x)
         margin = (kernel - 1) // 2
         # Keras's "same" pads one side only at stride 2, which would shift the image by a pixel.
-        pad = ReflectPad if reflect else layers.ZeroPadding2D
-        x = pad(margin, dtype=self.policy)(x) if margin else x
+        x = layers.ZeroPadding2D(margin, dtype=self.policy)(x) if margin else x
         return layers.Conv2D(filters, kernel, stride, **self._xavier(name))(x)
 
     def xavier_up(self, x: Tensor, name: str, filters: int) -> Tensor:

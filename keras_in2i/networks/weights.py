@@ -33,6 +33,6 @@ def load_weights(network: keras.layers.Layer, values: Mapping[str, Any], origin:
 def _walk(model: keras.Model) -> Iterator[tuple[str, keras.Variable]]:
     for layer in model.layers:
         if isinstance(layer, keras.Model):
-            yield from _walk(layer)
+            yield from ((f"{layer.name}/{name}", weight) for name, weight in _walk(layer))
         else:
             yield from ((f"{layer.name}/{weight.name}", weight) for weight in layer.weights)

@@ -44,26 +44,6 @@ class PixelNorm(_SameShape):
 
 
 @register
-class ReflectPad(keras.layers.Layer):
-    """Mirrors `margin` pixels on every side, without repeating the edge."""
-
-    def __init__(self, margin: int, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.margin = margin
-
-    def call(self, features: Tensor) -> Tensor:
-        sides = (self.margin, self.margin)
-        return ops.pad(features, ((0, 0), sides, sides, (0, 0)), mode="reflect")
-
-    def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
-        batch, *sides, channels = input_shape
-        return batch, *(side and side + 2 * self.margin for side in sides), channels
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "margin": self.margin}
-
-
-@register
 class FillHoles(_SameShape):
     """Replaces no-data by zero."""
 

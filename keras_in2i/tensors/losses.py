@@ -12,6 +12,16 @@ def l1(first: Tensor, second: Tensor) -> Tensor:
     return weighted_mean(ops.abs(fill(difference)), valid_pixels(difference))
 
 
+def log_squared(first: Tensor, second: Tensor) -> Tensor:
+    """The log of each image's squared error, as in PSNR, scaled to about the size of `l1`.
+
+    Unlike a median it does not fall to grey when unsure, and no hard image drowns the others.
+    """
+    squares = ops.mean(ops.square(fill(first - second)), axis=(1, 2, 3))
+    share = ops.mean(ops.cast(valid_pixels(first, second), "float32"), axis=(1, 2, 3))
+    return 0.03 * ops.mean(ops.log1p(squares / ops.maximum(share, 1e-6) / 1e-4))
+
+
 def least_squares(scores: Tensor, is_real: bool) -> Tensor:
     """The LSGAN loss of each patch."""
     return ops.square(scores - float(is_real))
@@ -29,16 +39,17 @@ def patch_mean(patch_losses: Tensor, valid: Tensor) -> Tensor:
 
 def roughness(field: Tensor, image: Tensor, alpha: float) -> Tensor:
     """NeMAR's smoothness term over four neighbours, forgiven across the edges of `image`."""
-    image = ops.stop_gradient(image)
+    # Bands first, because slices of long rows are far cheaper than slices of short pixels.
+    field, image = (ops.transpose(x, (0, 3, 1, 2)) for x in (field, ops.stop_gradient(image)))
     whole, head, tail = slice(None), slice(None, -1), slice(1, None)
     total = 0.0
     for here, there in (
-        ((whole, head, whole), (whole, tail, whole)),
-        ((whole, whole, head), (whole, whole, tail)),
-        ((whole, head, head), (whole, tail, tail)),
-        ((whole, head, tail), (whole, tail, head)),
+        ((..., head, whole), (..., tail, whole)),
+        ((..., whole, head), (..., whole, tail)),
+        ((..., head, head), (..., tail, tail)),
+        ((..., head, tail), (..., tail, head)),
     ):
-        weight = ops.mean(ops.exp(-alpha * ops.abs(image[here] - image[there])), -1, keepdims=True)
+        weight = ops.mean(ops.exp(-alpha * ops.abs(image[here] - image[there])), 1, keepdims=True)
         total = total + ops.mean(weight * ops.abs(field[here] - field[there]))
     return total
 

@@ -43,9 +43,9 @@ def cost_volume(fixed: Tensor, moving: Tensor, radius: int) -> Tensor:
     for dy in range(span):
         # One matrix product compares whole rows; a skewed reshape then picks out the diagonals.
         products = ops.reshape(ops.matmul(fixed, rows[:, dy : dy + height]), (-1, width * wide))
-        skewed = ops.reshape(ops.pad(products, ((0, 0), (0, width))), (-1, height, width, wide + 1))
-        bands.append(skewed[..., :span])
-    return ops.concatenate(bands, axis=-1)
+        skewed = ops.reshape(ops.pad(products, ((0, 0), (0, width))), (-1, wide + 1))
+        bands.append(ops.split(skewed, [span], axis=1)[0])  # a slice's gradient is much slower
+    return ops.reshape(ops.concatenate(bands, axis=1), (-1, height, width, span * span))
 
 
 def centre(features: Tensor, valid: Tensor) -> Tensor:

@@ -44,7 +44,9 @@ class FieldFit:
             pull = ops.matmul(guess - applied, offsets.T / tolerance**2)
             belief = ops.softmax(evidence + pull - np.square(offsets).sum(-1) / (2 * tolerance**2))
             votes = ops.reshape(applied + ops.matmul(belief, offsets), (-1, side, side, 2))
-            smooth = ops.reshape(mix_axes(mix_axes(votes, basis.T, basis.T) * gains, basis, basis), (-1, 2))
+            smooth = ops.reshape(
+                mix_axes(mix_axes(votes, basis.T, basis.T) * gains, basis, basis), (-1, 2)
+            )
             field, guess = smooth, smooth + self.momentum * (smooth - field)
         return ops.reshape(field, (-1, side, side, 2))
 

@@ -1,0 +1,243 @@
+"""The In2I paper's comparison and ablation, with trivial baselines and a paired ceiling.
+
+    python recipes/study_translation.py --data DIR [--set epfl|sentinel2|freiburg|synthetic]
+
+Every row gets the same number of steps. About an hour on two cores; repeat the command to resume.
+It writes a table and a picture grid for each set. The results are in docs/results.md.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+import numpy as np
+
+import keras_in2i
+import train_epfl
+import train_freiburg
+import train_sentinel2
+import train_synthia
+from archives import top_folder
+from keras_in2i import Config, Dataset
+from keras_in2i.cli.recipe import recipe
+from keras_in2i.data.dataset import evenly
+from keras_in2i.data.modality import with_nan
+from keras_in2i.data.pictures import contact_sheet, displayable, scene_sample
+from keras_in2i.data.scores import edge_agreement
+from keras_in2i.errors import UsageError
+from keras_in2i.workflows.tables import score_rows
+from studying import interval, once, only_option, publish, row_folder
+
+STEPS = 700
+# The published objective on our small networks. Of 1 and 0.1, this adversarial weight did better
+# for `concat` on validation scenes, and all the paper's systems get it.
+TUNED = {"adversarial_weight": 0.1}
+PUBLISHED_OBJECTIVE = TUNED | {
+    "back_translation": False,
+    "target_error": "l1",
+    "guide_weight": 0.0,
+    "warmup": 0.0,
+    "source_dropout": 0.0,
+    "joint_discriminator": False,
+    "cycle_weight": 10.0,
+    "learning_rate": 5e-4,
+    "momentum": 0.5,
+    "weight_decay": 0.0,
+}
+PAIRS_ONLY = {"paired": True, "source_dropout": 0.0, "warmup": 0.0} | dict.fromkeys(
+    ("adversarial_weight", "cycle_weight", "latent_weight"), 0.0
+)
+
+
+class Row(NamedTuple):
+    """One system. `halves` says whether sources and targets come from different scenes."""
+
+    label: str
+    sources: Sequence[str]
+    settings: dict[str, Any]
+    halves: bool = False
+
+
+def rows_for(names: Sequence[str], colourises: bool, halves: bool) -> Iterator[Row]:
+    """The paper's systems, its ablation, and ours without each departure. `names[0]` is the best source."""
+    for name in names:
+        yield Row(f"CycleGAN, {name}", [name], TUNED | {"method": "cyclegan"}, halves)
+    for name in names:
+        yield Row(f"UNIT, {name}", [name], {"method": "unit"}, halves)
+    systems = {
+        "CycleGAN, concatenated": TUNED | {"method": "concat"},
+        "CycleGAN, wavelet mean": TUNED | {"method": "wavelet", "wavelet_rule": "mean"},
+        "CycleGAN, wavelet largest": TUNED | {"method": "wavelet"},
+        "In2I, adversarial only": PUBLISHED_OBJECTIVE | {"cycle_weight": 0.0, "latent_weight": 0.0},
+        "In2I, adversarial and latent": PUBLISHED_OBJECTIVE | {"cycle_weight": 0.0},
+        "In2I, adversarial, latent and cycle": PUBLISHED_OBJECTIVE,
+        "ours": {},
+        "ours, no source dropout or warm-up": {"source_dropout": 0.0, "warmup": 0.0},
+        "ours, a discriminator for each source": {"joint_discriminator": False},
+        "ours, adversarial weight 1": {"adversarial_weight": 1.0},
+        "ours, no averaged weights": {"average_decay": 0.0},
+    }
+    if colourises:
+        systems |= {
+            "ours, no back-translation": {"back_translation": False},
+            "ours, no residuals": {"residual_share": 0.0},
+            "ours, no restored saturation": {"saturation": 1.0},
+            "ours, L1 error": {"target_error": "l1"},
+            "ours, crops of the full-size scene": {"size": 112, "scale_to": None},
+        }
+    else:
+        systems |= {"ours, no guide": {"guide_weight": 0.0}, "ours, no anchor": {"anchor": None}}
+    yield from (Row(label, names, settings, halves) for label, settings in systems.items())
+    for count in range(1, len(names)):
+        yield Row(f"ours, only {' + '.join(names[:count])}", names[:count], {}, halves)
+    if not halves:
+        yield Row("ours, disjoint halves", names, {}, halves=True)
+    yield Row("paired ceiling", names, PAIRS_ONLY)
+
+
+def compare(name: str, data: Path, study: Path, config: Config, only: str) -> None:
+    """Train and score every row on one set."""
+    scale = {"size": 112, "scale_to": 112, "zoom": 1.4}
+    read, names, size, shared = {
+        "epfl": (train_epfl.read_scenes, ["grey", "nir"], 256, scale),
+        "sentinel2": (train_sentinel2.read_scenes, ["rededge", "nir", "swir"], None, {}),
+        "freiburg": (
+            lambda top: train_freiburg.read_scenes(top, True),
+            ["nir", "depth", "evi"],
+            256,
+            scale,
+        ),
+    }[name]
+    training, test = read(data)
+    if test is None:
+        raise UsageError(f"{data} holds no test scenes of {name}.")
+    results = {}
+    for row in rows_for(names, colourises=name == "epfl", halves=name == "sentinel2"):
+        if only in row.label:
+            anchor = {"anchor": names[0]} if names[0] in row.sources else {}
+            settings = config.with_defaults(**(shared | anchor | row.settings), steps=STEPS)
+            results[row.label] = _score(
+                row, training, test, size, row_folder(study / name, row.label), settings
+            )
+    if not results:
+        raise UsageError(f"No row's label holds '{only}'.")
+    trivial = results.get("ours", next(iter(results.values())))
+    summaries = {trivial["baseline_name"]: trivial["baseline"]} | {
+        k: v["model"] for k, v in results.items()
+    }
+    gains = [
+        interval(
+            [
+                s["model"]["psnr"] - trivial["per_scene"][k]["baseline"]["psnr"]
+                for k, s in result["per_scene"].items()
+            ],
+            "+.2f",
+        )
+        for result in results.values()
+    ]
+    table = score_rows(name, summaries)
+    publish(
+        study / f"{name}.md",
+        [
+            [*row, gain]
+            for row, gain in zip(table, ["dB over the first row (95 %)", "", *gains], strict=True)
+        ],
+    )
+    _draw_grid(study / name, [label for label in results if not label.startswith("ours, ")], test)
+
+
+def _score(
+    row: Row, training: Dataset, test: Dataset, size: int | None, folder: Path, config: Config
+) -> dict[str, Any]:
+    def compute() -> dict[str, Any]:
+        data = training.subset(sources=row.sources)
+        model = keras_in2i.train(data.disjoint() if row.halves else data, folder, config)
+        return keras_in2i.evaluate(model, test.subset(sources=row.sources), size=size)
+
+    return once(folder, config, compute)
+
+
+def _draw_grid(folder: Path, labels: Sequence[str], test: Dataset) -> None:
+    modalities = [test.modality(name) for name in test.images]
+    scenes = [
+        scene_sample(images, modalities, test.options, whole=True)
+        for images in evenly(list(test.pairs.values()), 6)
+    ]
+    columns = {m.name: [displayable(scene[m.name], m) for scene in scenes] for m in modalities}
+    for label in labels:
+        model = keras_in2i.load_pretrained(row_folder(folder, label))
+        outputs = (
+            model.translate({name: scene[name] for name in model.input_channels})
+            for scene in scenes
+        )
+        columns[label] = [
+            displayable(with_nan(np.ma.asarray(output)), model.spec.target) for output in outputs
+        ]
+    contact_sheet(list(columns), list(zip(*columns.values(), strict=True))).save(
+        folder.with_suffix(".jpg")
+    )
+
+
+def synthetic_to_real(data: Path, study: Path, config: Config) -> None:
+    """The SYNTHIA recipe's settings on TartanAir to NYU: how well are edges kept?"""
+    from scipy.stats import wasserstein_distance
+
+    frames = top_folder(data, "tartanair", "depth")
+    real = top_folder(data, "nyu", "train/rgb") / "train/rgb"
+    scenes = Dataset({name: frames / name for name in ("rgb", "depth")}, {"real": real})
+    test = list(scenes.scenes)[-len(scenes.scenes) // 4 :]
+    training = scenes.subset([key for key in [*scenes.scenes, *scenes.targets] if key not in test])
+    model = keras_in2i.train(
+        training, study / "synthetic", config.with_defaults(**train_synthia.SETTINGS, steps=STEPS)
+    )
+    inputs = [
+        scene_sample(scenes.scenes[key], model.sources, scenes.options, whole=True) for key in test
+    ]
+    wanted = np.ma.concatenate(scenes.surveys["real"].pixels)[::97].data
+    table = [
+        [
+            f"{len(test)} frames",
+            "edge correlation with the input (95 %)",
+            "distance to real colours, levels",
+        ]
+    ]
+    for label, outputs in {
+        "copy": [x["rgb"] for x in inputs],
+        "ours": [model.translate(x) for x in inputs],
+    }.items():
+        colours = np.concatenate(
+            [np.ma.compress_rows(np.ma.asarray(x).reshape(-1, 3))[::97] for x in outputs]
+        )
+        edges = [
+            edge_agreement(x["rgb"], np.asarray(output, float))
+            for x, output in zip(inputs, outputs, strict=True)
+        ]
+        distance = np.mean(
+            [wasserstein_distance(*band) for band in zip(colours.T, wanted.T, strict=True)]
+        )
+        table.append([label, interval(edges, ".3f"), f"{distance:.1f}"])
+    publish(study / "synthetic.md", table)
+
+
+@recipe("runs/study-translation")
+@click.option(
+    "--set",
+    "sets",
+    multiple=True,
+    default=["epfl", "sentinel2", "synthetic"],
+    type=click.Choice(["epfl", "sentinel2", "freiburg", "synthetic"]),
+)
+@only_option
+def main(data: Path | None, run: Path, config: Config, sets: Sequence[str], only: str) -> None:
+    if data is None:
+        raise UsageError("Give --data: the folder that holds the sets.")
+    for name in sets:
+        if name == "synthetic":
+            synthetic_to_real(data, run, config)
+        else:
+            compare(name, data, run, config, only)
+
+
+if __name__ == "__main__":
+    main()
