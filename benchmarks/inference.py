@@ -99,7 +99,8 @@ def start_up() -> Iterator[list[str]]:
             "-m keras_in2i translate nope -i grey=grey.png -o out.png",
             "-c __import__('tensorflow')",
             "-m keras_in2i translate epfl -i grey=grey.png -i nir=nir.png -o out.png --overwrite",
-            "-m keras_in2i register rgb-nir --moving rgb.png --fixed nir.png -o out.png --overwrite",
+            "-m keras_in2i register rgb-nir --moving rgb.png --fixed nir.png -o out.png "
+            "--overwrite",
         ):
             run = partial(
                 subprocess.run, [sys.executable, *command.split()], cwd=folder, capture_output=True

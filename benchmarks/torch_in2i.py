@@ -132,9 +132,8 @@ class Game(nn.Module):
             torch.optim.Adam(p.parameters(), 2e-4, (0.5, 0.999), fused=True)
             for p in (self.generators, self.judges)
         )
-        generate, judge = (
-            torch.compile(f) if compiled else f for f in (self.generator_terms, self.judge_terms)
-        )
+        generate = torch.compile(self.generator_terms, disable=not compiled)
+        judge = torch.compile(self.judge_terms, disable=not compiled)
 
         def step() -> float:
             self.zero_grad()

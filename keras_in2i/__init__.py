@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from keras_in2i.workflows.training import train
     from keras_in2i.workflows.translate_files import translate_files
 
-# Without it TensorFlow returns every large buffer to the system and pays page faults to get it back.
+# Without it TensorFlow frees every large buffer, and pays page faults to get it back.
 os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
 
 __version__ = "0.1.0"

@@ -50,7 +50,8 @@ def download(url: str, name: str) -> Path:
                 shutil.unpack_archive(archive, scratch, "gztar", filter="data")
     except (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile) as error:
         raise InputError(
-            f"Cannot download {url} ({error}). Fetch it yourself, unpack it, and pass its folder with --data."
+            f"Cannot download {url} ({error}). Fetch it yourself, unpack it, and pass its "
+            "folder with --data."
         ) from error
     return folder
 

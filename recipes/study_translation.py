@@ -60,12 +60,12 @@ class Row(NamedTuple):
 
 
 def rows_for(names: Sequence[str], colourises: bool, halves: bool) -> Iterator[Row]:
-    """The paper's systems, its ablation, and ours without each departure. `names[0]` is the best source."""
+    """The paper's systems, its ablation, and ours without each departure."""
     for name in names:
         yield Row(f"CycleGAN, {name}", [name], TUNED | {"method": "cyclegan"}, halves)
     for name in names:
         yield Row(f"UNIT, {name}", [name], {"method": "unit"}, halves)
-    systems = {
+    systems: dict[str, dict[str, Any]] = {
         "CycleGAN, concatenated": TUNED | {"method": "concat"},
         "CycleGAN, wavelet mean": TUNED | {"method": "wavelet", "wavelet_rule": "mean"},
         "CycleGAN, wavelet largest": TUNED | {"method": "wavelet"},

@@ -26,7 +26,7 @@ PROTOCOL_SIZE = 256
 def read_scenes(data: Path) -> tuple[Dataset, Dataset | None]:
     """The training scenes and the test scenes. Grey is the luma of the colour files."""
     top = top_folder(data, "nirscene1", "*/*_nir.*")
-    scenes = {}
+    scenes: dict[str, dict[str, Path]] = {}
     for folder in (top, top.with_name("test")):
         if any(folder.glob("*/*_nir.*")):
             found = pair_files({name: folder / f"*/*_{name}.*" for name in ("rgb", "nir")}).scenes

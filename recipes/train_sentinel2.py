@@ -21,7 +21,8 @@ def read_scenes(data: Path | None) -> tuple[Dataset, Dataset | None]:
     """All training patches, and the test patches."""
     if data is None:
         raise UsageError(
-            "There is no archive to download. Cut patches as --help describes, and pass their folder with --data."
+            "There is no archive to download. Cut patches as --help describes, and pass "
+            "their folder with --data."
         )
     top = top_folder(data, "sentinel2", "train/*.tif")
 

@@ -21,7 +21,8 @@ SEQUENCES = "SYNTHIA-SEQS-*-SUMMER"
 SETTINGS = {"size": 128, "scale_to": 144, "zoom": 1.3, "source_dropout": 0.0}
 WHAT_TO_FETCH = (
     "These archives need a login, so they cannot be downloaded here. Fetch one or more "
-    "SYNTHIA-SEQS-NN-SUMMER sequences from synthia-dataset.net and leftImg8bit_trainvaltest.zip from "
+    "SYNTHIA-SEQS-NN-SUMMER sequences from synthia-dataset.net and "
+    "leftImg8bit_trainvaltest.zip from "
     "cityscapes-dataset.com, unpack them side by side in one folder, and pass it with --data."
 )
 

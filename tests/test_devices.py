@@ -24,9 +24,10 @@ SGD_RUN = """
 import keras, helpers, keras_in2i
 from keras_in2i.methods.game import Game
 plain = Game.compile
-Game.compile = lambda self, **o: plain(self, keras.optimizers.SGD(1e-4), keras.optimizers.SGD(1e-3), **o)
+Game.compile = lambda self, **o: plain(self, *map(keras.optimizers.SGD, (1e-4, 1e-3)), **o)
 def sgd_run(run, steps=2, **options):
-    settings = helpers.TINY_PAPER | {"forward_blocks": (0, 1, 0, 0), "reverse_blocks": (0, 0, 0, 0), "pool_size": 2}
+    blocks = {"forward_blocks": (0, 1, 0, 0), "reverse_blocks": (0, 0, 0, 0)}
+    settings = helpers.TINY_PAPER | blocks | {"pool_size": 2}
     keras_in2i.train(helpers.dataset(["nir"]), run, steps=steps, **settings, **options)
 """
 
@@ -101,7 +102,8 @@ from pathlib import Path
 import numpy as np, helpers, keras_in2i
 from test_devices import preset_result
 for name, (sources, settings) in helpers.METHODS.items():
-    keras_in2i.train(helpers.dataset(sources, count=1), Path(sys.argv[1], name), steps=2, **settings)
+    data = helpers.dataset(sources, count=1)
+    keras_in2i.train(data, Path(sys.argv[1], name), steps=2, **settings)
 for name in ("epfl", "sentinel2", "rgb-nir"):
     np.save(Path(sys.argv[1], name), preset_result(name))
 """

@@ -125,7 +125,8 @@ def test_a_v1_session_replays_the_warm_up(served):
     code = """
 import sys, tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
-records = list(tf.data.TFRecordDataset(sys.argv[1] + "/assets.extra/tf_serving_warmup_requests").as_numpy_iterator())
+path = sys.argv[1] + "/assets.extra/tf_serving_warmup_requests"
+records = list(tf.data.TFRecordDataset(path).as_numpy_iterator())
 with tf.compat.v1.Session(graph=tf.Graph()) as session:
     signatures = tf.compat.v1.saved_model.load(session, ["serve"], sys.argv[1]).signature_def
     for record in records:

@@ -70,11 +70,13 @@ def attempt(run, seed):
             threading.Timer(dice.uniform(0, 0.05), die).start()
     callbacks = [keras.callbacks.LambdaCallback(on_train_batch_end=arm)] if seed else []
     settings = helpers.TINY | {"adversarial_weight": 0, "latent_weight": 0, "guide_weight": 0}
-    keras_in2i.train(helpers.dataset(["nir"]), run, steps=120, save_every=0, callbacks=callbacks, **settings)
+    data = helpers.dataset(["nir"])
+    keras_in2i.train(data, run, steps=120, save_every=0, callbacks=callbacks, **settings)
 
 # Forking before TensorFlow has started spares each attempt the imports.
 for name, seed in [("whole", 0), *(("killed", seed) for seed in range(20, -1, -1))]:
-    process = multiprocessing.get_context("fork").Process(target=attempt, args=(Path(sys.argv[1], name), seed))
+    fork = multiprocessing.get_context("fork")
+    process = fork.Process(target=attempt, args=(Path(sys.argv[1], name), seed))
     process.start()
     process.join()
     assert process.exitcode == (-signal.SIGKILL if seed else 0), (seed, process.exitcode)
@@ -118,9 +120,9 @@ def test_the_command_trains_extends_and_refuses(rig):
     ]
     command += ["--size", 32, "--width", 8, "--batch-size", 6, "--precision", "bfloat16"]
     assert "1 CPU, bfloat16, no XLA" in cli(*command, "--steps", 2).splitlines()[0]
-    assert {"config.json", "log.jsonl", "previews", "checkpoint", "model", "report.html"} == set(
-        os.listdir(rig / "run")
-    )
+    assert {"config.json", "log.jsonl", "previews", "checkpoint", "model", "report.html"} == {
+        path.name for path in (rig / "run").iterdir()
+    }
     report = (rig / "run/report.html").read_text()
     assert "<script>" not in report and "&lt;script&gt;" in report and "data:image/jpeg" in report
     assert "seed: 0 -> 1" in cli(*command, "--seed", 1, status=2)

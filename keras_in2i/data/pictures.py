@@ -56,7 +56,7 @@ def contact_sheet(
 
 
 def overlay(moving: Raster, fixed: Raster, transform: Transform) -> np.ndarray:
-    """Before and after, side by side: fixed in green, moving in magenta. Misfits show as fringes."""
+    """Before and after, side by side: fixed in green, moving in magenta."""
     first, second = (_stretched(overview(raster, 1024)) for raster in (moving, fixed))
     shape = second.shape[:2]
     small = Transform(transform.offsets, shape, first.shape[:2])

@@ -21,7 +21,9 @@ def resize(image: np.ndarray, shape: tuple[int, int], box: Box | None = None) ->
         total = resize(np.where(holes, np.float32(0), image), shape, box)
         return np.where(weight >= 0.5, total / np.maximum(weight, 0.5), np.float32("nan"))
     planes = (Image.fromarray(np.ascontiguousarray(plane)) for plane in np.moveaxis(image, -1, 0))
-    return np.stack([p.resize(shape[::-1], Image.Resampling.BILINEAR, box) for p in planes], -1)
+    return np.dstack(
+        [np.asarray(p.resize(shape[::-1], Image.Resampling.BILINEAR, box)) for p in planes]
+    )
 
 
 def covering_window(box: Box, shape: tuple[int, int], margin: int) -> tuple[Window, Box]:

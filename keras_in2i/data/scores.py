@@ -13,7 +13,7 @@ LANDMARK_COLUMNS = ("fixed_x", "fixed_y", "moving_x", "moving_y")
 
 
 def image_scores(result: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    """PSNR, SSIM and, for colour, CIEDE2000 and colourfulness. Images span 0 to 1, NaN is left out."""
+    """PSNR, SSIM, CIEDE2000 and colourfulness of images that span 0 to 1. NaN is left out."""
     from scipy.ndimage import binary_erosion
     from skimage.color import deltaE_ciede2000, rgb2lab
     from skimage.metrics import structural_similarity
@@ -61,7 +61,7 @@ def summarise(per_image: Sequence[Mapping[str, float]]) -> dict[str, float]:
         name: np.array([scores[name] for scores in per_image if name in scores])
         for name in dict.fromkeys(name for scores in per_image for name in scores)
     }
-    summary = {}
+    summary: dict[str, float] = {}
     for name in ("psnr", "ssim"):
         if name in columns:
             summary |= {name: columns[name].mean(), f"{name}_variance": columns[name].var()}

@@ -227,7 +227,9 @@ def _sample(
         return map_coordinates(plane, positions, np.float64, order=1, mode="nearest")
 
     bands = [cast(blend(plane), image.dtype) for plane in np.moveaxis(image.filled(0), -1, 0)]
-    return np.stack(bands, -1), has_holes and blend(image.mask[..., 0].view(np.uint8)) > 0
+    return np.stack(bands, -1), has_holes and blend(
+        np.ma.getmaskarray(image)[..., 0].view(np.uint8)
+    ) > 0
 
 
 def _linear_weights(shares: np.ndarray, count: int) -> np.ndarray:

@@ -110,7 +110,7 @@ class _PictureWriter(Writer):
     def write(self, window: Window, pixels: np.ma.MaskedArray) -> None:
         self._values[window.slices] = pixels.filled(0)
         if np.ma.is_masked(pixels):
-            self._valid[window.slices] = ~pixels.mask[..., 0]
+            self._valid[window.slices] = ~np.ma.getmaskarray(pixels)[..., 0]
 
     def close(self, complete: bool) -> None:
         if not complete:
@@ -118,7 +118,7 @@ class _PictureWriter(Writer):
         values, is_jpeg = self._values, self._path.suffix.lower() in JPEG_SUFFIXES
         has_holes = not self._valid.all() and not is_jpeg
         # A transparent value leaves one band readable by anything, if no valid pixel needs it.
-        keyed = (
+        keyed: dict[str, Any] = (
             {"transparency": 0}
             if has_holes and values.shape[-1] == 1 and values[self._valid].all()
             else {}
@@ -174,7 +174,7 @@ def write_tiles(
 
 def write_image(path: Path, image: np.ndarray | Image.Image, stamp: str = "") -> None:
     """Write a picture, or an array, masked or not."""
-    pixels = np.ma.atleast_3d(np.ma.asarray(image))
+    pixels: np.ma.MaskedArray = np.ma.atleast_3d(np.ma.asarray(image))
     layout = Layout(pixels.shape[:2], pixels.shape[2], pixels.dtype)
     write_tiles(path, layout, [(Window(0, 0, *layout.shape), pixels)], stamp)
 

@@ -70,7 +70,7 @@ class In2I(Game):
             self._restore_colour(fake_target, sources) if config.back_translation else fake_target
         )
         cycled_sources, fake_target_code = self._run("reverse", [middle], source_valid)
-        middles = fake_sources
+        middles: Sequence[Tensor] = fake_sources
         if config.back_translation:
             middles = self._roughen(fake_sources, sources, cycled_sources)
         middles = self._drop(middles, dice[:, 1], dice[:, 2])
@@ -115,7 +115,7 @@ class In2I(Game):
         return keep(2 * values - 1, valid_pixels(stacked))
 
     def _restore_colour(self, fake: Tensor, sources: Sequence[Tensor]) -> Tensor:
-        """Undo the paleness of a guess, or the reverse generator would read too much into colour."""
+        """Undo the paleness of a guess, or the reverse generator would overrate colour."""
         if self.luma is not None:
             fake = sources[self.luma] + self.settings.saturation * (fake - sources[self.luma])
         return ops.stop_gradient(fake)

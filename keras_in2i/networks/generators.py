@@ -113,7 +113,9 @@ def _reverse_palettes(spec: Spec) -> list[Palette]:
     guides, luma = spec.target.channels, spec.first_channel(spec.config.luma)
     palettes, first = [], 0
     for branch in spec.branches:
-        own_luma = luma - first if luma in range(first, first + branch.channels) else None
+        own_luma = (
+            luma - first if luma is not None and 0 <= luma - first < branch.channels else None
+        )
         palettes.append(
             Palette(guides, _resemble(guides, branch.channels).tolist(), luma_out=own_luma)
         )

@@ -28,7 +28,7 @@ TYPICAL_AGREEMENT = 0.7
 
 @register
 class LocalContrast(keras.layers.Layer):
-    """Two views of a standardised image: its detail as it is, and with local contrast evened out."""
+    """A standardised image's detail: as it is, and with local contrast evened out."""
 
     def call(self, image: Tensor) -> Tensor:
         side, weight = image.shape[1], ops.cast(is_data(image), "float32")

@@ -34,7 +34,7 @@ class Palette:
     luma_out: int | None = None
 
     @property
-    def maps(self) -> list[Sequence[float]]:
+    def maps(self) -> Sequence[Sequence[float]]:
         """The starting points of the maps that are learned."""
         if self.luma_in is not None:
             others = [

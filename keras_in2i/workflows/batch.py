@@ -1,7 +1,6 @@
 """Working through a folder of scenes: where results go, what is done already, and what failed."""
 
 import hashlib
-import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -172,5 +171,5 @@ def _names_a_file(path: Path) -> bool:
 
 
 def _identity(path: Path) -> tuple[int, int]:
-    status = os.stat(path)
+    status = path.stat()
     return status.st_dev, status.st_ino

@@ -137,7 +137,7 @@ def initialise(game: Game, sampler: Sampler) -> None:
 
 
 def build_sampler(dataset: Dataset, spec: Spec) -> Sampler:
-    """The run's batches. `match` needs aligned pairs, so a model to start from aligns them first."""
+    """The run's batches. `match` needs aligned pairs, so the starting model aligns them."""
     config = spec.config
     if config.traits.family != "match" or not config.init or config.aligned:
         return Sampler(dataset, spec)

@@ -55,7 +55,8 @@ def check(dataset: Dataset) -> Findings:
         shift = np.median([_shifts(view[first], view[other]) for view in views])
         if shift > MISALIGNED:
             warnings.append(
-                f"'{first}' and '{other}' look misaligned, by about {shift:.0f} px. Register them first."
+                f"'{first}' and '{other}' look misaligned, by about {shift:.0f} px. Register "
+                "them first."
             )
     sheet = contact_sheet(list(columns), list(zip(*columns.values(), strict=False)))
     return Findings(len(dataset.scenes), table, list(dict.fromkeys(problems)), warnings, sheet)

@@ -54,7 +54,8 @@ def demo(output: PathLike = "demo", *, steps: int = STEPS, quiet: bool = False) 
     sections = [
         Section(
             "A second sensor resolves what grey cannot",
-            "The model was trained just now, without pairs. Its loss curves are in run/report.html.",
+            "The model was trained just now, without pairs. Its loss curves are in "
+            "run/report.html.",
             score_rows(f"{both['scenes']} new scenes", summaries),
             pictures=[
                 (

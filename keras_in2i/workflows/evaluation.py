@@ -88,7 +88,10 @@ def resized(raster: Raster, size: int) -> Raster:
         result = np.ma.MaskedArray(cast(np.nan_to_num(values), image.dtype), np.isnan(values))
         return open_raster(result, label=raster.label)
     planes = np.moveaxis(image.data if image.dtype == np.uint8 else with_nan(image), -1, 0)
-    parts = [Image.fromarray(p).resize((size, size), Image.Resampling.BICUBIC) for p in planes]
+    parts = [
+        np.asarray(Image.fromarray(p).resize((size, size), Image.Resampling.BICUBIC))
+        for p in planes
+    ]
     return open_raster(
         cast(np.stack(parts, -1).astype(np.float32), image.dtype), label=raster.label
     )
@@ -164,7 +167,7 @@ class _RegistrationJudge:
         if len(dataset.source_names) != 1:
             raise UsageError(f"A registration has one moving input, not {dataset.source_names}.")
         self._model, self._dataset = model, dataset
-        self._landmarks = (
+        self._landmarks: Mapping[str, Any] = (
             landmarks if isinstance(landmarks, Mapping) else find_files(landmarks, (".csv",))
         )
         if len(self._landmarks) == len(dataset.pairs) == 1:

@@ -78,7 +78,8 @@ class Machine:
         """A run's first line."""
         workers = f" on {self.workers} workers" if self.workers > 1 else ""
         compiler = "XLA" if self.xla else "no XLA"
-        return f"{keras.backend.backend()}, {self.replicas} {self.kind}{workers}, {self.precision}, {compiler}"
+        devices = f"{self.replicas} {self.kind}{workers}"
+        return f"{keras.backend.backend()}, {devices}, {self.precision}, {compiler}"
 
     def check(self, config: Config) -> None:
         """Refuse what these devices cannot do, before any work is done."""

@@ -44,7 +44,7 @@ class Publisher:
         self._save(step)
         model, benchmark = self._models["forward"], test or self._training_benchmark()
         try:
-            scores = benchmark and (benchmark.title, score_table(benchmark.run(model)))
+            scores = (benchmark.title, score_table(benchmark.run(model))) if benchmark else None
         except InputError:
             if test:
                 raise

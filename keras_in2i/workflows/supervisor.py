@@ -56,7 +56,8 @@ class Supervisor(keras.callbacks.Callback):
         ]
         if broken:
             raise TrainingError(
-                f"At step {self.step} these loss terms are not finite: {', '.join(broken)}. The last "
+                f"At step {self.step} these loss terms are not finite: {', '.join(broken)}. "
+                "The last "
                 "checkpoint is kept. A lower --learning-rate or --precision float32 may help."
             )
         self._recent.append(terms)

@@ -89,12 +89,13 @@ def translate_files(
 
 
 def _aligned(aligner: Any, moving: Raster, fixed: Raster) -> Raster:
-    """`moving` on the grid of `fixed`. Either may be the aligner's colour side, so both are tried."""
+    """`moving` on the grid of `fixed`. Either may be the colour side, so both are tried."""
     transform, confidence = aligner.estimate(moving, fixed)
     opposite, its_confidence = aligner.estimate(fixed, moving)
     if max(confidence, its_confidence) < RELIABLE:
         raise InputError(
-            f"aligning {moving.label} is unreliable (confidence {max(confidence, its_confidence):.2f})."
+            f"aligning {moving.label} is unreliable (confidence "
+            f"{max(confidence, its_confidence):.2f})."
         )
     best = transform if confidence >= its_confidence else opposite.inverse()
     return WarpedRaster(moving, best, fixed.georeference)

@@ -33,8 +33,10 @@ class Exported:
 
     def __str__(self) -> str:
         return (
-            f"Wrote {self.path}: size {self.size_bytes / 1e6:.2f} MB, largest difference from Keras "
-            f"{self.largest_difference:.3f} {self.unit}, latency {self.latency_ms:.1f} ms at {self.shape[0]}x{self.shape[1]}."
+            f"Wrote {self.path}: size {self.size_bytes / 1e6:.2f} MB, largest difference from "
+            "Keras "
+            f"{self.largest_difference:.3f} {self.unit}, latency {self.latency_ms:.1f} ms at "
+            f"{self.shape[0]}x{self.shape[1]}."
         )
 
 
@@ -62,7 +64,8 @@ def verify(
     judged = every.mean() if quantize else every.max()
     if not judged <= limit:
         raise ExportError(
-            f"The export differs from the Keras model by {judged:.3g} {unit}, and the limit is {limit:g}. It was not kept."
+            f"The export differs from the Keras model by {judged:.3g} {unit}, and the limit "
+            f"is {limit:g}. It was not kept."
         )
     run(samples[0])
     start = time.perf_counter()
