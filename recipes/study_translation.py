@@ -2,7 +2,7 @@
 
     python recipes/study_translation.py --data DIR [--set epfl|sentinel2|freiburg|synthetic]
 
-Every row gets the same number of steps. About an hour on two cores; repeat the command to resume.
+Every row of a set gets the same number of steps. About an hour on two cores; repeat the command to resume.
 It writes a table and a picture grid for each set. The results are in docs/results.md.
 """
 
@@ -29,11 +29,10 @@ from keras_in2i.errors import UsageError
 from keras_in2i.workflows.tables import score_rows
 from studying import interval, once, only_option, publish, row_folder
 
-STEPS = 700
-# The published objective on our small networks. Of 1 and 0.1, this adversarial weight did better
-# for `concat` on validation scenes, and all the paper's systems get it.
-TUNED = {"adversarial_weight": 0.1}
-PUBLISHED_OBJECTIVE = TUNED | {
+STEPS = {"epfl": 700, "sentinel2": 400, "freiburg": 700, "synthetic": 400}
+# The paper's systems keep the published adversarial weight, which beat 0.1 on validation scenes.
+PUBLISHED_OBJECTIVE = {
+    "adversarial_weight": 1.0,
     "back_translation": False,
     "target_error": "l1",
     "guide_weight": 0.0,
@@ -62,13 +61,13 @@ class Row(NamedTuple):
 def rows_for(names: Sequence[str], colourises: bool, halves: bool) -> Iterator[Row]:
     """The paper's systems, its ablation, and ours without each departure."""
     for name in names:
-        yield Row(f"CycleGAN, {name}", [name], TUNED | {"method": "cyclegan"}, halves)
+        yield Row(f"CycleGAN, {name}", [name], {"method": "cyclegan"}, halves)
     for name in names:
         yield Row(f"UNIT, {name}", [name], {"method": "unit"}, halves)
     systems: dict[str, dict[str, Any]] = {
-        "CycleGAN, concatenated": TUNED | {"method": "concat"},
-        "CycleGAN, wavelet mean": TUNED | {"method": "wavelet", "wavelet_rule": "mean"},
-        "CycleGAN, wavelet largest": TUNED | {"method": "wavelet"},
+        "CycleGAN, concatenated": {"method": "concat"},
+        "CycleGAN, wavelet mean": {"method": "wavelet", "wavelet_rule": "mean"},
+        "CycleGAN, wavelet largest": {"method": "wavelet"},
         "In2I, adversarial only": PUBLISHED_OBJECTIVE | {"cycle_weight": 0.0, "latent_weight": 0.0},
         "In2I, adversarial and latent": PUBLISHED_OBJECTIVE | {"cycle_weight": 0.0},
         "In2I, adversarial, latent and cycle": PUBLISHED_OBJECTIVE,
@@ -76,7 +75,6 @@ def rows_for(names: Sequence[str], colourises: bool, halves: bool) -> Iterator[R
         "ours, no source dropout or warm-up": {"source_dropout": 0.0, "warmup": 0.0},
         "ours, a discriminator for each source": {"joint_discriminator": False},
         "ours, adversarial weight 1": {"adversarial_weight": 1.0},
-        "ours, no averaged weights": {"average_decay": 0.0},
     }
     if colourises:
         systems |= {
@@ -116,7 +114,7 @@ def compare(name: str, data: Path, study: Path, config: Config, only: str) -> No
     for row in rows_for(names, colourises=name == "epfl", halves=name == "sentinel2"):
         if only in row.label:
             anchor = {"anchor": names[0]} if names[0] in row.sources else {}
-            settings = config.with_defaults(**(shared | anchor | row.settings), steps=STEPS)
+            settings = config.with_defaults(**(shared | anchor | row.settings), steps=STEPS[name])
             results[row.label] = _score(
                 row, training, test, size, row_folder(study / name, row.label), settings
             )
@@ -189,7 +187,9 @@ def synthetic_to_real(data: Path, study: Path, config: Config) -> None:
     test = list(scenes.scenes)[-len(scenes.scenes) // 4 :]
     training = scenes.subset([key for key in [*scenes.scenes, *scenes.targets] if key not in test])
     model = keras_in2i.train(
-        training, study / "synthetic", config.with_defaults(**train_synthia.SETTINGS, steps=STEPS)
+        training,
+        study / "synthetic",
+        config.with_defaults(**train_synthia.SETTINGS, steps=STEPS["synthetic"]),
     )
     inputs = [
         scene_sample(scenes.scenes[key], model.sources, scenes.options, whole=True) for key in test
@@ -226,7 +226,7 @@ def synthetic_to_real(data: Path, study: Path, config: Config) -> None:
     "sets",
     multiple=True,
     default=["epfl", "sentinel2", "synthetic"],
-    type=click.Choice(["epfl", "sentinel2", "freiburg", "synthetic"]),
+    type=click.Choice(list(STEPS)),
 )
 @only_option
 def main(data: Path | None, run: Path, config: Config, sets: Sequence[str], only: str) -> None:

@@ -9,7 +9,7 @@ from keras_in2i.data.pictures import overlay
 from keras_in2i.data.raster import ImageLike, open_raster
 from keras_in2i.data.transform import Interpolation, Transform
 
-RELIABLE = 0.3  # the confidence below which a pair is flagged
+RELIABLE = 0.25  # the confidence below which a pair is flagged
 
 
 @dataclass(frozen=True, eq=False)
