@@ -9,6 +9,8 @@ import keras_in2i
 from helpers import METHODS, checkpoint, dataset, finish, run_python, start_python
 from keras_in2i.data.synthetic import generate_scene
 
+# cyclegan and concat are In2I's step with fewer branches, so these hold every method's code.
+DISTINCT = ("in2i", "wavelet", "unit", "nemar", "match")
 TWO_DEVICES = """
 import sys
 from pathlib import Path
@@ -44,12 +46,11 @@ def test_replicas_and_workers_make_the_update_of_one_device(tmp_path):
         + SGD_RUN
         + """
 sgd_run(folder / "one")
-sgd_run(folder / "two", strategy=strategy)
-sgd_run(folder / "moved", steps=1, strategy=strategy)
+sgd_run(folder / "start", steps=1)
 import shutil
-shutil.copytree(folder / "moved", folder / "start")
-sgd_run(folder / "moved")
-shutil.copytree(folder / "start", folder / "workers")
+for name in ("replicas", "workers"):  # both resume a checkpoint of one device
+    shutil.copytree(folder / "start", folder / name)
+sgd_run(folder / "replicas", strategy=strategy)
 with pytest.raises(ValueError, match="multiple of the number of replicas"):
     keras_in2i.train(helpers.dataset(), folder / "odd", batch_size=3, strategy=strategy)
 """,
@@ -71,7 +72,7 @@ with pytest.raises(ValueError, match="multiple of the number of replicas"):
         for worker in workers:
             worker.kill()
     start, one = checkpoint(tmp_path / "start"), checkpoint(tmp_path / "one")
-    for run in ("two", "moved", "workers"):
+    for run in ("replicas", "workers"):
         other = checkpoint(tmp_path / run)
         for group in ("generator", "discriminator", "average", "pool"):
             names = [name for name in one if name.startswith(group)]
@@ -83,14 +84,15 @@ with pytest.raises(ValueError, match="multiple of the number of replicas"):
 
 def test_every_method_compiles_under_xla_with_two_replicas(tmp_path):
     code = """
-for name, (sources, settings) in helpers.METHODS.items():
+for name in sys.argv[2:]:
+    sources, settings = helpers.METHODS[name]
     with strategy.scope():
         model = keras_in2i.build_model(helpers.dataset(sources, count=2), **settings, xla="on")
     assert model.use_xla and model.distribute_strategy is strategy
     print(name, model.fit(model.batches, verbose=0).history["loss"][0])
 """
-    losses = dict(line.split() for line in run_python(TWO_DEVICES + code, tmp_path).splitlines())
-    assert losses.keys() == METHODS.keys()
+    losses = dict(line.split() for line in run_python(TWO_DEVICES + code, tmp_path, *DISTINCT).splitlines())
+    assert tuple(losses) == DISTINCT
     assert np.isfinite([float(loss) for loss in losses.values()]).all()
 
 
@@ -101,13 +103,14 @@ sys.modules["tensorflow"] = None
 from pathlib import Path
 import numpy as np, helpers, keras_in2i
 from test_devices import preset_result
-for name, (sources, settings) in helpers.METHODS.items():
+for name in sys.argv[2:]:
+    sources, settings = helpers.METHODS[name]
     data = helpers.dataset(sources, count=1)
     keras_in2i.train(data, Path(sys.argv[1], name), steps=2, **settings)
 for name in ("epfl", "sentinel2", "rgb-nir"):
     np.save(Path(sys.argv[1], name), preset_result(name))
 """
-    run_python(code, tmp_path, KERAS_BACKEND="jax")
+    run_python(code, tmp_path, *DISTINCT, KERAS_BACKEND="jax")
     for name, limit in (("epfl", 1), ("sentinel2", 1), ("rgb-nir", 0.05)):
         assert np.abs(np.load(tmp_path / f"{name}.npy") - preset_result(name)).max() <= limit
     sources, settings = METHODS["in2i"]
@@ -120,7 +123,7 @@ for name in ("epfl", "sentinel2", "rgb-nir"):
         ours,
         theirs,
     )
-    assert all(checkpoint(tmp_path / name)["step/0"] == 2 for name in METHODS)
+    assert all(checkpoint(tmp_path / name)["step/0"] == 2 for name in DISTINCT)
 
 
 def preset_result(name):

@@ -38,4 +38,7 @@ def train_step(game: Any, batch: Batch) -> dict[str, Tensor]:
     both, outcome = compute(batch)
     shares = replicas > 1 and outcome.fakes
     game.update(both, context.all_gather(outcome.fakes, axis=0) if shares else outcome.fakes)
+    if replicas > 1 and replicas > len(context.strategy.extended.worker_devices):
+        # Keras averages the logs of several workers over a first axis, so they need one.
+        return {name: value[None] for name, value in outcome.logs.items()}
     return dict(outcome.logs)

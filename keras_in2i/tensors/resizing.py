@@ -1,5 +1,6 @@
 """Changes of resolution that work for open sizes, under XLA, in TFLite and on JAX."""
 
+import numpy as np
 from keras import ops
 
 from keras_in2i.tensors.holes import Tensor
@@ -33,8 +34,12 @@ def resize(image: Tensor, height: Tensor, width: Tensor) -> Tensor:
     if not all(isinstance(size, int) for pair in sizes for size in pair):
         return ops.image.resize(image, (height, width))
     # Training has known sizes. As matrix products it has a gradient that XLA can compile.
-    matrices = (tent_weights((steps(new) + 0.5) * (old / new) - 0.5, old) for old, new in sizes)
-    return mix_axes(image, *(ops.cast(matrix, image.dtype) for matrix in matrices))
+    matrices = []
+    for old, new in sizes:
+        positions = np.clip((np.arange(new) + 0.5) * (old / new) - 0.5, 0, old - 1)
+        weights = np.maximum(0, 1 - np.abs(positions[:, None] - np.arange(old)))
+        matrices.append(ops.convert_to_tensor(weights.astype(np.float32), image.dtype))
+    return mix_axes(image, *matrices)
 
 
 def block_mean(image: Tensor, factor: Tensor) -> Tensor:
@@ -58,6 +63,6 @@ def box_blur(image: Tensor, size: int) -> Tensor:
     """The mean over each `size` x `size` neighbourhood, cut off at the border."""
     matrices = []
     for length in frame(image):
-        near = ops.cast(ops.abs(steps(length)[:, None] - steps(length)[None]) < size / 2, "float32")
-        matrices.append(near / ops.sum(near, axis=1, keepdims=True))
+        near = np.abs(np.arange(length)[:, None] - np.arange(length)) < size / 2
+        matrices.append((near / near.sum(axis=1, keepdims=True)).astype(np.float32))
     return mix_axes(image, *matrices)
