@@ -227,6 +227,6 @@ def _loading_cost() -> float:
     model = keras_in2i.build_model(data)
     batch = model.batches[0]
     model.fit(
-        (batch for _ in range(60)), steps_per_epoch=60, callbacks=clock, shuffle=False, verbose=0
+        ((batch,) for _ in range(60)), steps_per_epoch=60, callbacks=clock, shuffle=False, verbose=0
     )
     return float(np.median(np.diff(times[10:60])) / np.median(np.diff(times[70:])))

@@ -31,7 +31,7 @@ METHODS = {
     "in2i-paper": (("grey", "nir"), TINY_PAPER),
     "cyclegan": (("nir",), TINY | {"method": "cyclegan"}),
     "concat": (("grey", "nir"), TINY | {"method": "concat"}),
-    "wavelet": (("grey", "nir"), TINY | {"method": "wavelet"}),
+    "wavelet": (("grey", "nir"), TINY | {"method": "wavelet", "pool_size": 2}),
     "unit": (("nir",), TINY | {"method": "unit"}),
     "nemar": (("rgb",), TINY | {"method": "nemar", "translator_blocks": 1}),
     "match": (("rgb",), TINY | {"method": "match", "size": 64, "scale_to": 64}),

@@ -110,7 +110,7 @@ for name in sys.argv[2:]:
 for name in ("epfl", "sentinel2", "rgb-nir"):
     np.save(Path(sys.argv[1], name), preset_result(name))
 """
-    run_python(code, tmp_path, *DISTINCT, KERAS_BACKEND="jax")
+    run_python(code, tmp_path, *DISTINCT, KERAS_BACKEND="jax", JAX_DISABLE_MOST_OPTIMIZATIONS="1")
     for name, limit in (("epfl", 1), ("sentinel2", 1), ("rgb-nir", 0.05)):
         assert np.abs(np.load(tmp_path / f"{name}.npy") - preset_result(name)).max() <= limit
     sources, settings = METHODS["in2i"]

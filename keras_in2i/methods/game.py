@@ -148,7 +148,8 @@ class Game(keras.Model):
         return {f"{name}/{i}": v for name, group in groups.items() for i, v in enumerate(group)}
 
     def train_step(self, *arguments: Any) -> Any:
-        return backend_step.train_step(self, *arguments)
+        *state, data = arguments  # only JAX passes a state
+        return backend_step.train_step(self, *state, keras.utils.unpack_x_y_sample_weight(data)[0])
 
     def play(self, batch: Batch) -> Outcome:
         """Evaluate both players' losses. This changes no state."""

@@ -25,7 +25,7 @@ class ImagePool(keras.layers.Layer):
     def draw(self, fakes: Tensor, dice: Tensor) -> Tensor:
         """What the discriminator sees in place of `fakes`."""
         swaps, slots = self._choose(dice)
-        stored = ops.take(self.images, slots, axis=0)
+        stored = ops.take(ops.convert_to_tensor(self.images), slots, axis=0)
         return ops.where(ops.reshape(swaps, (-1, 1, 1, 1)), stored, fakes)
 
     def store(self, fakes: Tensor, dice: Tensor) -> None:
@@ -38,7 +38,7 @@ class ImagePool(keras.layers.Layer):
         claims = ops.equal(ops.arange(self.capacity, dtype="int32")[:, None], slots[None])
         winner = ops.max(ops.where(claims, order[None], -1), axis=1)
         taken = ops.reshape(winner >= 0, (-1, 1, 1, 1))
-        self.images.assign(ops.where(taken, ops.take(fakes, winner, axis=0), self.images))
+        self.images.assign(ops.where(taken, ops.take(fakes, winner, axis=0), ops.convert_to_tensor(self.images)))
         self.count.assign(ops.cast(ops.minimum(free[-1] + 1, self.capacity), "float32"))
 
     def _choose(self, dice: Tensor) -> tuple[Tensor, Tensor]:

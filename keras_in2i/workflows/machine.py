@@ -103,7 +103,7 @@ class Machine:
     def feed(self, source: BatchSource, example: Batch) -> Any:
         """What `fit` takes. Each worker reads only its own share of every batch."""
         if self.strategy is None:
-            return source(0, 1)
+            return ((batch,) for batch in source(0, 1))
         import tensorflow as tf
 
         local = self.replicas // self.workers
