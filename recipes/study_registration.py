@@ -24,7 +24,7 @@ from keras_in2i.data.scores import read_landmarks
 from keras_in2i.errors import UsageError
 from studying import interval, once, only_option, publish, row_folder
 
-STEPS = 700
+STEPS = 500
 NEMAR_ROWS: dict[str, dict[str, Any]] = {
     "NeMAR": {},
     "before training": {"steps": 1},

@@ -22,7 +22,7 @@ def after_step(count, action):
     steps = iter(range(1, 10**6))
     return [
         keras.callbacks.LambdaCallback(
-            on_train_batch_end=lambda *_: next(steps) == count and action()
+            on_train_batch_end=lambda *_, **__: next(steps) == count and action()
         )
     ]
 
@@ -63,7 +63,7 @@ def attempt(run, seed):
         save(path, **arrays)
         os.truncate(path, dice.randrange(os.path.getsize(path)))
         die()
-    def arm(*_):
+    def arm(*_, **__):
         if seed % 3 == 0:
             numpy.savez = half_saved
         else:
@@ -108,7 +108,7 @@ def test_a_nan_or_a_full_disk_keeps_the_last_checkpoint(tmp_path, monkeypatch):
 
 
 def test_the_command_trains_extends_and_refuses(rig):
-    name = "<script>=cmd()"
+    name = "<script>alert(1)"
     command = [
         "train",
         "--source",

@@ -70,7 +70,13 @@ METHODS = {
         max_sources=1,
         defaults={
             "fast": _NEMAR
-            | {"size": 128, "translator_blocks": 3, "batch_size": 4, "learning_rate": 2e-3},
+            | {
+                "size": 128,
+                "translator_blocks": 3,
+                "smoothness_weight": 20.0,
+                "batch_size": 4,
+                "learning_rate": 2e-3,
+            },
             "paper": _PUBLISHED | _NEMAR | {"discriminator_learning_rate": 2e-4},
         },
     ),

@@ -10,6 +10,7 @@ from keras_in2i.networks.nemar import FieldNetwork, squash, translator_network
 from keras_in2i.networks.parts import Parts
 from keras_in2i.tensors import losses
 from keras_in2i.tensors.holes import Tensor, fill, keep, standardise, valid_pixels
+from keras_in2i.tensors.resizing import block_mean, box_blur
 from keras_in2i.tensors.warp import warp
 
 
@@ -37,7 +38,11 @@ class Nemar(Game):
         config, network = self.settings, self.products["forward"]
         moving, fixed = (squash(standardise(image)) for image in batch["pair"])
         offsets, raw = network.offsets(moving, fixed, training=True)
-        field = offsets * (config.size / 2)
+        if config.arch == "fast":
+            # A warp's gradient reaches one pixel, so smaller images pull from further away.
+            moving, fixed, offsets = (block_mean(x, 2) for x in (moving, fixed, offsets))
+            moving = keep(box_blur(fill(moving), 3), valid_pixels(moving))
+        field = offsets * (offsets.shape[1] / 2)
         warped = warp_with_holes(moving, field)
         if network.is_affine:
             penalty = ops.mean(ops.abs(raw))

@@ -73,7 +73,7 @@ class SoftMatch(layers.Layer):
         everywhere = ops.ones_like(fixed[..., :1])
         centred = (matching.centre(features, everywhere) for features in (fixed, moving))
         volume = matching.cost_volume(next(centred), next(centred), RADIUS) / fixed.shape[-1]
-        belief = ops.softmax(box_blur(box_blur(volume, 7), 5) * 40)
+        belief = ops.softmax(box_blur(box_blur(volume, 11), 9) * 60)
         offsets = matching.window_offsets(RADIUS) * (2 / fixed.shape[1])
         return box_blur(ops.matmul(belief, offsets), 5)
 

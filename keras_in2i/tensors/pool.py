@@ -38,7 +38,9 @@ class ImagePool(keras.layers.Layer):
         claims = ops.equal(ops.arange(self.capacity, dtype="int32")[:, None], slots[None])
         winner = ops.max(ops.where(claims, order[None], -1), axis=1)
         taken = ops.reshape(winner >= 0, (-1, 1, 1, 1))
-        self.images.assign(ops.where(taken, ops.take(fakes, winner, axis=0), ops.convert_to_tensor(self.images)))
+        self.images.assign(
+            ops.where(taken, ops.take(fakes, winner, axis=0), ops.convert_to_tensor(self.images))
+        )
         self.count.assign(ops.cast(ops.minimum(free[-1] + 1, self.capacity), "float32"))
 
     def _choose(self, dice: Tensor) -> tuple[Tensor, Tensor]:
