@@ -37,12 +37,12 @@ def as_dataset(pairs: Pairs) -> Dataset:
     return Dataset({"moving": moving}, {"fixed": fixed})
 
 
-def misaligned(pairs: Pairs, strength: float = 1.0) -> Benchmark:
+def misaligned(pairs: Pairs, roughness: float = 1.0) -> Benchmark:
     """The pairs with each moving image bent by a seeded warp. Only the landmarks know which."""
     moving, fixed, landmarks = {}, {}, {}
     for seed, (key, pair) in enumerate(pairs.items()):
         moving[key], crop, landmarks[key] = misalign(
-            read_image(pair["moving"]).data, seed, strength
+            read_image(pair["moving"]).data, seed, roughness
         )
         fixed[key] = np.asarray(read_image(pair["fixed"]))[crop]
     dataset = Dataset({"moving": moving}, {"fixed": fixed})

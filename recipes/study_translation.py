@@ -2,7 +2,7 @@
 
     python recipes/study_translation.py --data DIR [--set epfl|sentinel2|freiburg|synthetic]
 
-Every row of a set gets the same number of steps. About an hour on two cores; repeat the command to resume.
+A set's rows get the same number of steps. About an hour on two cores; the same command resumes.
 It writes a table and a picture grid for each set. The results are in docs/results.md.
 """
 
@@ -72,6 +72,8 @@ def rows_for(names: Sequence[str], colourises: bool, halves: bool) -> Iterator[R
         "In2I, adversarial and latent": PUBLISHED_OBJECTIVE | {"cycle_weight": 0.0},
         "In2I, adversarial, latent and cycle": PUBLISHED_OBJECTIVE,
         "ours": {},
+        "ours, seed 1": {"seed": 1},
+        "ours, seed 2": {"seed": 2},
         "ours, no source dropout or warm-up": {"source_dropout": 0.0, "warmup": 0.0},
         "ours, a discriminator for each source": {"joint_discriminator": False},
         "ours, adversarial weight 1": {"adversarial_weight": 1.0},

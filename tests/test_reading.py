@@ -84,6 +84,7 @@ def test_other_units_are_converted_only_where_certain(random):
     metres = Modality(name="depth", dtype="float32", low=0.5, high=10)
     for modality, image in (
         (nir, levels / 255),
+        (nir, levels / 10 - 20),
         (nir, (levels * 16).astype(np.uint16)),
         (metres, levels * 30.0),
     ):

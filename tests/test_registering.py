@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import rasterio
+from PIL import Image
 
 import keras_in2i
 from helpers import cli, write_gdal
@@ -144,7 +145,10 @@ def test_files_take_the_fixed_grid_and_a_saved_transform_serves_again(aligner, p
     assert np.array_equal(read_image(tmp_path / "out.tif").filled(0), result.image)
     assert read_image(tmp_path / "look.png").shape[1] > 2 * fixed.shape[1]
     labels = pair[0][..., 0] // 100 * 7
-    write_image(tmp_path / "labels/a.png", labels)
+    (tmp_path / "labels").mkdir()
+    picture = Image.fromarray(labels)
+    picture.putpalette(np.random.default_rng(0).bytes(768))
+    picture.save(tmp_path / "labels/a.png")
     cli(
         "register",
         tmp_path / "rig.json",

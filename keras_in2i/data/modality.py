@@ -91,7 +91,7 @@ class Modality(BaseModel):
         picks = ",".join(str(band + 1) for band in range(self.channels))
         raise InputError(
             f"'{self.name}' takes {self.channels} band(s), but got {bands} different ones. "
-            f"Pick them with --bands {self.name}={picks}."
+            f"Say which, in the form --bands {self.name}={picks}."
         )
 
     def check_units(self, sample: np.ma.MaskedArray) -> Range | None:
@@ -106,8 +106,8 @@ class Modality(BaseModel):
         if self.dtype == "uint8":
             if sample.dtype == np.uint16 and not (values % 257).any():
                 return (self.low * 257, self.high * 257)  # 8-bit data that was saved as 16-bit
-            fractions = sample.dtype.kind == "f" and high <= 2
-            plausible = not fractions and low >= -32 and high <= 287
+            # Other types pass as 8-bit levels only if they use a fair part of that range.
+            plausible = low >= -8 and 24 <= high <= 287
         else:
             plausible = (
                 self.low - 3 * span <= middle <= self.high + 3 * span

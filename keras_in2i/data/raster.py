@@ -49,8 +49,10 @@ class Raster:
     stamp: str | None = None  # what made the file, if we did
     colour_bands: Sequence[int]
 
-    def __init__(self, label: str, bands: Sequence[int] | None, nodata: float | None) -> None:
-        self.label, self.bands, self.nodata = label, bands, nodata
+    def __init__(
+        self, label: str, bands: Sequence[int] | None, nodata: float | None, indices: bool = False
+    ) -> None:
+        self.label, self.bands, self.nodata, self.indices = label, bands, nodata, indices
         self.georeference: dict[str, Any] = {}
         self._lock = threading.Lock()
 
@@ -138,7 +140,10 @@ class _PillowRaster(Raster):
         self._alpha = image.has_transparency_data and not image.mode.startswith("I")
         if image.mode.startswith("I") and self.nodata is None:
             self.nodata = image.info.get("transparency")
-        self._count = 1 if Image.getmodebase(image.mode) == "L" else 3
+        if self.indices and image.mode == "P":
+            self._alpha, self._count = False, 1
+        else:
+            self._count = 1 if Image.getmodebase(image.mode) == "L" else 3
         stored = self._count + self._alpha
         self._accept(shape, stored, range(1, self._count + 1), MAX_DECODED_PIXELS)
         return self
@@ -147,7 +152,7 @@ class _PillowRaster(Raster):
         if self._pixels is None:
             image = ImageOps.exif_transpose(self._image) if self._oriented else self._image
             mode = ("L" if self._count == 1 else "RGB") + "A" * self._alpha
-            deep = image.mode[0] in "IF"
+            deep = image.mode[0] in "IF" or (self.indices and image.mode == "P")
             image = image if deep or image.mode == mode else image.convert(mode)
             self._pixels = np.atleast_3d(_native(np.asarray(image)))
         part = self._pixels[window.slices]
@@ -175,7 +180,7 @@ class _GdalRaster(Raster):
         self.nodata = file.nodata if self.nodata is None else self.nodata
         alpha = [b for b in file.indexes if file.colorinterp[b - 1] == ColorInterp.alpha]
         self._palette = None
-        if file.colorinterp[0] == ColorInterp.palette and not self.bands:
+        if file.colorinterp[0] == ColorInterp.palette and not self.bands and not self.indices:
             self._palette = np.array(list(file.colormap(1).values()), np.uint8)[:, :3]
             self._palette_nodata, self.nodata = self.nodata, None
         self._accept(
@@ -186,7 +191,12 @@ class _GdalRaster(Raster):
         return self
 
     def _read(self, window: Window) -> tuple[np.ndarray, Any]:
-        span = window.span
+        from rasterio import Env
+
+        with Env():  # outside one, GDAL prints its remarks on a file to stderr
+            return self._read_span(window.span)
+
+    def _read_span(self, span: Any) -> tuple[np.ndarray, Any]:
         values = np.moveaxis(self._file.read(self.colour_bands, window=span), 0, -1)
         invalid = self._has_mask and self._file.read_masks(1, window=span) == 0
         for band in self._alpha:
@@ -204,8 +214,12 @@ def open_raster(
     bands: Sequence[int] | None = None,
     nodata: float | None = None,
     label: str = "The array",
+    indices: bool = False,
 ) -> Raster:
-    """Open a file or wrap an array. `bands` count from 1; `nodata` replaces the file's own tag."""
+    """Open a file or wrap an array. `bands` count from 1; `nodata` replaces the file's own tag.
+
+    With `indices`, a picture with a palette gives its class numbers and not their colours.
+    """
     if not isinstance(image, str | os.PathLike):
         return _ArrayRaster(label, bands, nodata).open(np.asanyarray(image))
     path, label = Path(image), str(image)
@@ -213,13 +227,13 @@ def open_raster(
         if path.suffix.lower() == ".npy":
             return _ArrayRaster(label, bands, nodata).open(np.load(path, mmap_mode="r"))
         if path.suffix.lower() in TIFF_SUFFIXES:
-            return _GdalRaster(label, bands, nodata).open(path)
+            return _GdalRaster(label, bands, nodata, indices).open(path)
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
             opened = Image.open(path)
         if opened.format == "PNG" and opened.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B"):
             opened.close()  # Pillow would cut these to 8 bits
             return _GdalRaster(label, bands, nodata).open(path)
-        return _PillowRaster(label, bands, nodata).open(opened)
+        return _PillowRaster(label, bands, nodata, indices).open(opened)
 
 
 def read_image(image: ImageLike, bands: Sequence[int] | None = None) -> np.ma.MaskedArray:

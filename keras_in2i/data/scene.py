@@ -23,12 +23,15 @@ class ReadOptions:
     nodata: Mapping[str, float] = field(default_factory=dict)
     ranges: Mapping[str, Range] = field(default_factory=dict)
     stretch: bool = False  # accept any aspect ratios
+    indices: bool = False  # read class numbers, where a picture has a palette
 
     def open(self, name: str, image: ImageLike | Raster, nodata: float | None = None) -> Raster:
         """Open input `name`; `nodata` applies unless another value was given for it."""
         if isinstance(image, Raster):
             return image
-        return open_raster(image, self.bands.get(name), self.nodata.get(name, nodata), f"'{name}'")
+        return open_raster(
+            image, self.bands.get(name), self.nodata.get(name, nodata), f"'{name}'", self.indices
+        )
 
     def check_names(self, names: Sequence[str]) -> None:
         """Refuse options that would silently apply to nothing."""
@@ -38,6 +41,11 @@ class ReadOptions:
                 f"Bands, no-data or a range were given for {sorted(unknown)}, "
                 f"but the inputs are {sorted(names)}."
             )
+        for name, picks in self.bands.items():
+            if np.ndim(picks) != 1:
+                raise UsageError(
+                    f"The bands of '{name}' must be a list, such as [1], not {picks!r}."
+                )
         for name, (low, high) in self.ranges.items():
             if not -np.inf < low < high < np.inf:
                 raise UsageError(f"The range of '{name}' must rise, but is {low:g},{high:g}.")

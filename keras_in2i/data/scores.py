@@ -67,9 +67,8 @@ def summarise(per_image: Sequence[Mapping[str, float]]) -> dict[str, float]:
             summary |= {name: columns[name].mean(), f"{name}_variance": columns[name].var()}
     if "colour" in columns:
         summary["ciede2000"] = columns["ciede2000"].mean()
-        summary["colourfulness"] = columns["colour"].mean() / max(
-            columns["true_colour"].mean(), 1e-9
-        )
+        if columns["true_colour"].mean() > 1e-4:  # there is no share of a grey truth's colour
+            summary["colourfulness"] = columns["colour"].mean() / columns["true_colour"].mean()
     return {name: float(value) for name, value in summary.items()}
 
 

@@ -76,7 +76,9 @@ class Transform:
             is_grid = offsets.ndim == 3 and offsets.shape[2] == 2 and min(offsets.shape) >= 2
             if stored["format"] != FORMAT or not is_grid or not np.isfinite(offsets).all():
                 raise ValueError(f"it is not a '{FORMAT}'")
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except KeyError as error:
+            raise InputError(f"{path} is no saved transform: it has no {error}.") from error
+        except (OSError, ValueError, TypeError) as error:
             raise InputError(f"Cannot read the transform {path}: {error}") from error
         return cls(offsets, fixed, moving)
 
@@ -174,7 +176,7 @@ class Transform:
 
         The dtype is kept. Pixels without a source are zero, or NaN in a float image with holes.
         """
-        with open_raster(image) as raster:
+        with open_raster(image, indices=interpolation == "nearest") as raster:
             warped = self.resample(raster, interpolation)
             marks_holes = warped.dtype.kind == "f" and np.ma.is_masked(raster.read())
         values = warped.filled(np.nan) if marks_holes else warped.data

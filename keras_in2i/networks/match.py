@@ -19,9 +19,9 @@ FINE, COARSE = 4, 8  # pixels on a side of a feature cell
 RADIUS = 4
 # Each round undoes the field so far, so it sees less distortion than the round before.
 ROUNDS = (
-    (COARSE, FieldFit(4.0, tuple(np.geomspace(3, 1, 8).tolist()), bend=0.005)),
-    (FINE, FieldFit(4.0, tuple(np.geomspace(2, 1, 8).tolist()), bend=0.05)),
-    (FINE, FieldFit(4.0, tuple(np.geomspace(1, 0.8, 8).tolist()), bend=0.15)),
+    (COARSE, FieldFit(4.0, tuple(np.geomspace(3, 1, 8).tolist()), bend=0.02)),
+    (FINE, FieldFit(4.0, tuple(np.geomspace(2, 1, 8).tolist()), bend=0.15)),
+    (FINE, FieldFit(4.0, tuple(np.geomspace(1, 0.8, 8).tolist()), bend=0.3)),
 )
 TYPICAL_AGREEMENT = 0.7
 

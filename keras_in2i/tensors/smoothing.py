@@ -24,7 +24,7 @@ class FieldFit:
     sharpness: float  # turns similarity into log-probability
     tolerances: tuple[float, ...]  # for each iteration, in cells of the volume
     bend: float  # prior variance of the bend, over the variance of one cell's vote
-    bend_length: float = 0.45  # in frame units
+    bend_length: float = 0.25  # in frame units
     momentum: float = 0.8
 
     def __call__(self, volume: Tensor, radius: int, applied: Tensor, trust: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Working through a folder of scenes: where results go, what is done already, and what failed."""
 
 import hashlib
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -52,11 +53,21 @@ class Batch:
         if not 1 <= shard[0] <= shard[1]:
             raise UsageError(f"A shard is I/N with I from 1 to N, not {shard[0]}/{shard[1]}.")
         self._pairing, self._shard = pair_files(inputs), shard
-        self._folders = [Path(where).expanduser().resolve() for where in inputs.values()]
+        # A glob with ** reads a whole tree, as a folder does.
+        self._folders = [
+            Path(os.fspath(where).partition("**")[0]).expanduser().resolve()
+            for where in inputs.values()
+        ]
         self._overwrite, self._suffix = overwrite, file_format and f".{file_format}"
         self._large_scene, self._stopping = threading.Lock(), threading.Event()
         self._show_within: Callable[[float], None] = lambda _: None
         self.output = self.checked(output)
+        if (
+            _names_a_file(self.output)
+            and file_format
+            and self.output.suffix.lower()[1:2] != file_format[0]
+        ):
+            raise UsageError(f"--format {file_format} contradicts the name {output}.")
         if _names_a_file(self.output) and self.output.suffix.lower() not in OUTPUT_SUFFIXES:
             raise UsageError(f"Cannot write {output}: use one of {', '.join(OUTPUT_SUFFIXES)}.")
 

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from keras_in2i.data.dataset import Dataset, evenly
-from keras_in2i.data.modality import Modality
+from keras_in2i.data.modality import Modality, is_colour
 from keras_in2i.data.pictures import contact_sheet, displayable, scene_sample
 from keras_in2i.data.scene import Scene
 from keras_in2i.errors import InputError
@@ -49,7 +49,12 @@ def check(dataset: Dataset) -> Findings:
         shown = _views(dataset, list(dataset.targets.values()), [target], problems)
         pictures = [displayable(view[target.name], target) for view in shown]
         columns[target.name] = list(itertools.islice(itertools.cycle(pictures), len(views)))
-    warnings = []
+    warnings = [
+        f"'{name}' mixes grey and colour files, so it is read as three bands."
+        for name, survey in dataset.surveys.items()
+        if modalities[name].channels == 3
+        and not all(is_colour(pixels.data) for pixels in survey.pixels)
+    ]
     for other in dataset.source_names[1:] if views else ():
         first = dataset.source_names[0]
         shift = np.median([_shifts(view[first], view[other]) for view in views])

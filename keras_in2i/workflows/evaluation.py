@@ -156,8 +156,13 @@ class _TranslationJudge:
     def _quantiles(self, modality: Modality) -> np.ndarray:
         given_range = self._dataset.options.ranges.get(modality.name)
         samples = self._dataset.surveys[modality.name].pixels
-        values = np.concatenate([modality.conform(sample, given_range) for sample in samples])
-        return np.nanquantile(values, np.linspace(0, 1, 257), axis=0).T
+        values = np.concatenate(
+            [modality.conform(s, given_range or modality.check_units(s)) for s in samples]
+        )
+        values = values[np.isfinite(values).all(-1)]
+        if not values.size:
+            raise InputError(f"Every pixel of '{modality.name}' is no-data.")
+        return np.quantile(values, np.linspace(0, 1, 257), axis=0).T
 
 
 class _RegistrationJudge:

@@ -16,7 +16,7 @@ from keras_in2i.data.scene import ReadOptions
 from keras_in2i.data.tiling import in_order
 from keras_in2i.data.transform import Interpolation, Kind, Transform
 from keras_in2i.data.writer import Layout, write_image, write_tiles
-from keras_in2i.errors import UsageError
+from keras_in2i.errors import InputError, UsageError
 from keras_in2i.inference.zoo import model_for
 from keras_in2i.workflows.batch import Batch, BatchResult, Done, Files, Format, stamp_of
 
@@ -44,7 +44,7 @@ def register_files(
     """Write each moving image on its fixed image's grid. Unreliable pairs are named in `failed`.
 
     `model` may also be a saved transform's `.json` file, which then serves every image, or a glob
-    of them that pairs by key. `fixed` is then optional, and gives only its georeference.
+    of them that pairs by key. `fixed` then gives only its georeference, if any is needed.
     """
     is_saved = isinstance(model, str | os.PathLike) and os.fspath(model).endswith(".json")
     if fixed is None and (overlay or not is_saved):
@@ -58,7 +58,9 @@ def register_files(
     batch = Batch(
         {n: where for n, where in given.items() if where}, output, overwrite, shard, file_format
     )
-    options = ReadOptions(bands or {}, nodata or {})
+    options = ReadOptions(
+        bands or {}, nodata or {}, indices=is_saved and interpolation == "nearest"
+    )
     options.check_names(["moving", "fixed"])
     wanted = {".json": save_transform, ".png": overlay}
     extras = {suffix: batch.checked(where) for suffix, where in wanted.items() if where}
@@ -81,6 +83,10 @@ def register_files(
         with ExitStack() as stack:
             source = stack.enter_context(options.open("moving", files["moving"]))
             grid = stack.enter_context(options.open("fixed", files["fixed"])) if fixed else None
+            if source.georeference and grid is None:
+                raise InputError(
+                    f"{source.label} is georeferenced. Give --fixed, whose grid the result takes."
+                )
             shape = grid.shape if grid else Transform.load(files["transform"]).fixed_shape
             stack.enter_context(batch.room_for(max(shape, source.shape)))
             layout, stamp = _layout(source, shape, grid), stamp_of(settings, files)
