@@ -26,10 +26,10 @@ ELASTIX = {"elastix, defaults": (False, None), "elastix, edges and a coarse grid
 Align = Callable[[np.ndarray, np.ndarray], Callable[[np.ndarray], np.ndarray]]
 
 
-def report() -> Iterator[list[str]]:
-    """A row for each set and contestant."""
+def report(every: int) -> Iterator[list[str]]:
+    """A row for each set and contestant, on one pair in `every`."""
     yield ["set, method", "mean px", "median px", "seconds", "times ours"]
-    results = {who: isolated(_score, who)[0] for who in ("ours", "no warp", *ELASTIX)}
+    results = {who: isolated(_score, who, every)[0] for who in ("ours", "no warp", *ELASTIX)}
     for name in SETS:
         for who, scores in results.items():
             errors, took = scores[name]
@@ -41,7 +41,7 @@ def report() -> Iterator[list[str]]:
             yield [f"{name}, {who}", f"{np.mean(errors):.2f}", f"{np.median(errors):.2f}", *timing]
 
 
-def _score(who: str) -> dict[str, tuple[list[float], float]]:
+def _score(who: str, every: int) -> dict[str, tuple[list[float], float]]:
     scores = {}
     for name, (folder, pattern, preset) in SETS.items():
         align: Align = lambda *_: lambda points: points  # noqa: E731
@@ -49,15 +49,14 @@ def _score(who: str) -> dict[str, tuple[list[float], float]]:
             align = partial(_ours, keras_in2i.load_pretrained(preset))
         elif who in ELASTIX:
             align = partial(_elastix, *ELASTIX[who])
-        scores[name] = _score_set(align, data_folder() / "registration" / folder, pattern)
+        scores[name] = _score_set(align, data_folder() / "registration" / folder, pattern, every)
     return scores
 
 
-def _score_set(align: Align, folder: Path, pattern: str) -> tuple[list[float], float]:
+def _score_set(align: Align, folder: Path, pattern: str, every: int) -> tuple[list[float], float]:
     landmarks, errors, times = find_files(folder / "landmarks" / pattern, (".csv",)), [], []
-    for key, files in pair_files(
-        {role: folder / role / pattern for role in ("moving", "fixed")}
-    ).scenes.items():
+    pairs = pair_files({role: folder / role / pattern for role in ("moving", "fixed")}).scenes
+    for key, files in list(pairs.items())[::every]:
         images, start = [read_image(file).data for file in files.values()], time.perf_counter()
         to_moving = align(*images)
         times.append(time.perf_counter() - start)

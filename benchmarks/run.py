@@ -30,7 +30,10 @@ def agreement() -> Iterator[list[str]]:
 @click.command(help=__doc__)
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
 @click.option("--compile", "compiled", is_flag=True, help="Try torch.compile on a CPU too.")
-def main(parts: tuple[str, ...], compiled: bool) -> None:
+@click.option(
+    "--every", default=1, type=click.IntRange(1), help="registration: take one pair in this many."
+)
+def main(parts: tuple[str, ...], compiled: bool, every: int) -> None:
     reports: dict[str, Callable[[], Iterator[list[str]]]] = {
         "agreement": agreement,
         "steps": partial(steps.report, compiled),
@@ -38,7 +41,7 @@ def main(parts: tuple[str, ...], compiled: bool) -> None:
         "mosaics": inference.mosaics,
         "folders": inference.folders,
         "start-up": inference.start_up,
-        "registration": registration.report,
+        "registration": partial(registration.report, every),
     }
     for part in parts or PARTS:
         click.echo(markdown(list(reports[part]())))

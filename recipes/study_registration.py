@@ -6,6 +6,7 @@ Training never sees the true warps, and every row gets the same number of steps.
 DIR/registration/SENSOR. About 20 minutes on two cores; the results are in docs/results.md.
 """
 
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -18,9 +19,10 @@ import keras_in2i
 from aligned_pairs import LAYOUTS, misaligned, split
 from keras_in2i import Config, Dataset, Transform
 from keras_in2i.cli.recipe import recipe
-from keras_in2i.data.pairing import find_files
+from keras_in2i.data.modality import with_nan
+from keras_in2i.data.pairing import find_files, pair_files
 from keras_in2i.data.raster import read_image
-from keras_in2i.data.scores import read_landmarks
+from keras_in2i.data.scores import image_scores, read_landmarks
 from keras_in2i.errors import UsageError
 from studying import interval, once, only_option, publish, row_folder
 
@@ -87,6 +89,27 @@ def learned(training: Dataset, test: Path, folder: Path, config: Config) -> dict
     return landmark_errors(lambda moving, fixed: sift(model.translate(moving=moving), fixed), test)
 
 
+def what_aligning_recovers(folder: Path) -> list[list[str]]:
+    """`epfl` on grey and NIR that are misaligned, with and without `--align`."""
+    inputs: dict[str, Any] = {"grey": folder / "moving", "nir": folder / "fixed"}
+    table = [["epfl, misaligned NIR", "PSNR dB (95 %)"]]
+    for label, align in (("as it is", {}), ("--align nir=rgb-nir", {"nir": "rgb-nir"})):
+        with tempfile.TemporaryDirectory() as results:
+            keras_in2i.translate_files("epfl", inputs, results, align=align)
+            pairs = pair_files({"result": results, "truth": inputs["grey"]}).scenes
+            images = (
+                [with_nan(read_image(file)) / 255 for file in pair.values()]
+                for pair in pairs.values()
+            )
+            table.append(
+                [
+                    f"{label}, {len(pairs)} scenes",
+                    interval([image_scores(*pair)["psnr"] for pair in images]),
+                ]
+            )
+    return table
+
+
 @recipe("runs/study-registration")
 @click.option("--sensor", default="thermal", type=click.Choice(list(LAYOUTS)), show_default=True)
 @only_option
@@ -112,6 +135,8 @@ def main(data: Path | None, run: Path, config: Config, sensor: str, only: str) -
             errors = once(row_folder(run / sensor, label), own, compute)["errors"]
             table.append([label, interval(errors), f"{np.median(errors):.2f}"])
     publish(run / f"{sensor}.md", table)
+    if sensor == "nir" and only in "align":
+        publish(run / "align.md", what_aligning_recovers(test))
 
 
 if __name__ == "__main__":

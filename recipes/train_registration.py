@@ -35,7 +35,11 @@ def main(data: Path | None, run: Path, config: Config, sensors: tuple[str, ...])
     )
     config = config.with_defaults(method="match", steps=10000)
     keras_in2i.train(
-        as_dataset(training), run, config, test=misaligned(validation, roughness=2), notes=card("registration")
+        as_dataset(training),
+        run,
+        config,
+        test=misaligned(validation, roughness=2),
+        notes=card("registration"),
     )
 
 

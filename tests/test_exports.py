@@ -166,6 +166,23 @@ def test_bytes_in_give_the_same_picture_out(served, epfl):
             serve(grey=tf.constant([png(scene["grey"])]), nir=tf.constant([png(nir)]))
 
 
+def test_nan_stands_for_a_missing_sensor_in_both_exports(served, epfl, tmp_path):
+    grey = generate_scene(0)["grey"]
+    batch = {
+        "grey": grey[None].astype(np.float32),
+        "nir": np.full((1, *grey.shape), np.nan, np.float32),
+    }
+    loaded, lite = (
+        tf.saved_model.load(str(served / "1")),
+        keras_in2i.export(epfl, tmp_path, format="tflite"),
+    )
+    for run in (
+        loaded.signatures["serving_default"],
+        Interpreter(str(lite.path)).get_signature_runner(),
+    ):
+        assert np.abs(run(**batch)["rgb"][0] - epfl.translate(grey=grey)).max() <= 1
+
+
 def test_versions_count_up_and_hold_the_weights_once(served, epfl):
     assert keras_in2i.export(epfl, served).path == served / "2"
     assert 'base_path: "/models/epfl"' in (served / "models.config").read_text()

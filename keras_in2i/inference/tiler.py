@@ -111,7 +111,7 @@ class Tiler:
         model = self._model
 
         def paint(raws: Sequence[Tensor], shrink: Tensor, *parts: Tensor) -> Any:
-            painted = model.network.paint(parts, model.to_branches(raws, shrink), in_gamut=True)
+            painted = model.network.paint(parts, model.to_branches(raws, shrink))
             return model.to_targets(painted, raws[0])
 
         graph = self._graph("paint", paint, [grid.shape[-1] for grid in grids])

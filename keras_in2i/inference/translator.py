@@ -14,7 +14,7 @@ from keras_in2i.inference.base import SensorModel
 from keras_in2i.inference.tiler import Tile, Tiler
 from keras_in2i.networks.generators import Generator, build_generator
 from keras_in2i.tensors.fusion import fuse
-from keras_in2i.tensors.holes import Tensor, is_data, keep
+from keras_in2i.tensors.holes import Tensor
 from keras_in2i.tensors.layers import register
 from keras_in2i.tensors.resizing import frame, mirror_pad
 
@@ -117,7 +117,8 @@ class Translator(SensorModel):
         scaled = []
         for source, raw in zip(self.sources, raws, strict=True):
             padded = mirror_pad(raw, self.network.stride * shrink)
-            scaled.append(keep(ops.clip(source.to_unit(padded), -1.0, 1.0), is_data(padded)))
+            # Clipping loses no-data in some runtimes. The difference is NaN there, and else zero.
+            scaled.append(ops.clip(source.to_unit(padded), -1.0, 1.0) + (padded - padded))
         return scaled if self.reverse else fuse(scaled, self.spec)
 
     def to_targets(self, outputs: Sequence[Tensor], like: Tensor) -> list[Tensor]:

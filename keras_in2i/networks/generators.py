@@ -43,7 +43,7 @@ class Generator(keras.layers.Layer):
         small = [image if shrink is None else block_mean(image, shrink) for image in images]
         *outputs, latent = self.analyse(small, training)
         if self.palettes:
-            return self.paint(outputs, images, in_gamut=not training), latent
+            return self.paint(outputs, images, training), latent
         return [o if shrink is None else resize(o, *frame(images[0])) for o in outputs], latent
 
     def analyse(self, images: Sequence[Tensor], training: bool = False) -> list[Tensor]:
@@ -52,13 +52,13 @@ class Generator(keras.layers.Layer):
         return list(keras.tree.flatten(outputs))
 
     def paint(
-        self, grids: Sequence[Tensor], images: Sequence[Tensor], in_gamut: bool
+        self, grids: Sequence[Tensor], images: Sequence[Tensor], training: bool = False
     ) -> list[Tensor]:
         """Apply the core's coefficient grids to the full-size images."""
         planes = [plane for image in images for plane in ops.split(image, image.shape[-1], -1)]
         remaining = (ops.cast(grid, "float32") for grid in grids)
         return [
-            p.paint(next(remaining) if p.maps else None, planes, in_gamut) for p in self.palettes
+            p.paint(next(remaining) if p.maps else None, planes, training) for p in self.palettes
         ]
 
 

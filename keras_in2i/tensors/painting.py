@@ -8,11 +8,12 @@ areas stay flat, and there is nothing that could draw a checkerboard.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from keras import ops
 
 from keras_in2i.data.modality import LUMA_WEIGHTS
 from keras_in2i.tensors.holes import Tensor, fill, is_data
-from keras_in2i.tensors.resizing import frame, resize
+from keras_in2i.tensors.resizing import enlarge, frame
 
 RED, GREEN, BLUE = LUMA_WEIGHTS
 GAIN = 0.2  # the size of a typical correction, so that the network's outputs are about one
@@ -48,23 +49,21 @@ class Palette:
         """How many channels the network must predict."""
         return len(self.maps) * (self.guides + 1)
 
-    def paint(self, coefficients: Tensor, planes: Sequence[Tensor], in_gamut: bool) -> Tensor:
+    def paint(self, coefficients: Tensor, planes: Sequence[Tensor], training: bool) -> Tensor:
         """Apply coarse `coefficients` to the one-band `planes`."""
         guides, size = [fill(plane) for plane in planes], frame(planes[0])
-        parts = iter(ops.split(coefficients * GAIN, self.coefficients, -1) if self.maps else ())
         bands = []
-        for row in self.maps:
-            band = resize(next(parts), *size)
-            for guide, start in zip(guides, row, strict=True):
-                band = band + resize(next(parts) + start, *size) * guide
-            bands.append(band)
+        if self.maps:
+            starts = np.array([value for row in self.maps for value in (0, *row)], np.float32)
+            parts = iter(enlarge(coefficients * GAIN + starts, *size, training))
+            bands = [sum((next(parts) * guide for guide in guides), next(parts)) for _ in self.maps]
         if self.luma_out is not None:
             bands.insert(self.luma_out, RED * guides[0] + GREEN * guides[1] + BLUE * guides[2])
         if self.luma_in is not None:
             luma = guides[self.luma_in]
             if self.guess_luma:
                 luma = ops.where(is_data(planes[self.luma_in]), luma, bands[2])
-            bands = _colour(luma, bands[0], bands[1], in_gamut)
+            bands = _colour(luma, bands[0], bands[1], in_gamut=not training)
         return ops.concatenate(bands, axis=-1)
 
 

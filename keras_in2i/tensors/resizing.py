@@ -42,6 +42,25 @@ def resize(image: Tensor, height: Tensor, width: Tensor) -> Tensor:
     return mix_axes(image, *matrices)
 
 
+def enlarge(grid: Tensor, height: Tensor, width: Tensor, training: bool) -> list[Tensor]:
+    """`resize` by a whole factor, with each channel as an image of its own.
+
+    A row is a mix of three rows, which is a small matrix product. TFLite's own resize is slow on
+    one channel, and splitting many channels afterwards is slow everywhere.
+    """
+    if training:
+        return [resize(plane, height, width) for plane in ops.split(grid, grid.shape[-1], -1)]
+    rows, factor = frame(grid)[0], height // frame(grid)[0]
+    wide = ops.transpose(ops.image.resize(grid, (rows, width)), (3, 0, 1, 2))
+    near = ops.clip(ops.arange(rows, dtype="int32")[:, None] + np.int32([-1, 0, 1]), 0, rows - 1)
+    weights = tent_weights((steps(factor) + 0.5) / ops.cast(factor, "float32") + 0.5, 3)
+    planes = (
+        ops.reshape(ops.take(plane, near, axis=1), (-1, 3, width))
+        for plane in ops.unstack(wide, grid.shape[-1])
+    )
+    return [ops.reshape(ops.matmul(weights, plane), (-1, height, width, 1)) for plane in planes]
+
+
 def block_mean(image: Tensor, factor: Tensor) -> Tensor:
     """Average `factor` x `factor` blocks. The sides must be multiples of `factor`."""
     (height, width), channels = frame(image), image.shape[-1]
