@@ -149,7 +149,8 @@ class Game(keras.Model):
 
     def train_step(self, *arguments: Any) -> Any:
         *state, data = arguments  # only JAX passes a state
-        return backend_step.train_step(self, *state, keras.utils.unpack_x_y_sample_weight(data)[0])
+        step: Callable[..., Any] = backend_step.train_step
+        return step(self, *state, keras.utils.unpack_x_y_sample_weight(data)[0])
 
     def play(self, batch: Batch) -> Outcome:
         """Evaluate both players' losses. This changes no state."""

@@ -52,7 +52,9 @@ def enlarge(grid: Tensor, height: Tensor, width: Tensor, training: bool) -> list
         return [resize(plane, height, width) for plane in ops.split(grid, grid.shape[-1], -1)]
     rows, factor = frame(grid)[0], height // frame(grid)[0]
     wide = ops.transpose(ops.image.resize(grid, (rows, width)), (3, 0, 1, 2))
-    near = ops.clip(ops.arange(rows, dtype="int32")[:, None] + np.int32([-1, 0, 1]), 0, rows - 1)
+    near = ops.clip(
+        ops.arange(rows, dtype="int32")[:, None] + np.arange(-1, 2, dtype=np.int32), 0, rows - 1
+    )
     weights = tent_weights((steps(factor) + 0.5) / ops.cast(factor, "float32") + 0.5, 3)
     planes = (
         ops.reshape(ops.take(plane, near, axis=1), (-1, 3, width))
