@@ -1,6 +1,6 @@
 """Generated aerial scenes, for the demo, the tests and the self-check of exports.
 
-Crops, soil and water overlap in brightness, so grey cannot tell them apart. NIR can, but it knows
+Crops, soil and water overlap in brightness, so grey often confuses them. NIR does not, but it knows
 nothing of a field's brightness. Only both together determine the colour picture.
 """
 
