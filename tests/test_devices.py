@@ -103,12 +103,17 @@ def test_jax_alone_trains_every_method_and_runs_every_preset(tmp_path):
 import sys
 sys.modules["tensorflow"] = None
 from pathlib import Path
-import numpy as np, helpers, keras_in2i
+import shutil, keras, numpy as np, helpers, keras_in2i
 from test_devices import preset_result
 for name in sys.argv[2:]:
     sources, settings = helpers.METHODS[name]
     data = helpers.dataset(sources, count=1)
-    keras_in2i.train(data, Path(sys.argv[1], name), steps=2, **settings)
+    run = Path(sys.argv[1], name)
+    def copy(*_, **__):
+        if not Path(f"{run}-resumed").exists():
+            shutil.copytree(run, f"{run}-resumed")
+    callbacks = [keras.callbacks.LambdaCallback(on_train_batch_end=copy)]
+    keras_in2i.train(data, run, steps=2, save_every=0, callbacks=callbacks, **settings)
 for name in ("epfl", "sentinel2", "rgb-nir"):
     np.save(Path(sys.argv[1], name), preset_result(name))
 """
@@ -116,15 +121,10 @@ for name in ("epfl", "sentinel2", "rgb-nir"):
     for name, limit in (("epfl", 1), ("sentinel2", 1), ("rgb-nir", 0.05)):
         assert np.abs(np.load(tmp_path / f"{name}.npy") - preset_result(name)).max() <= limit
     sources, settings = METHODS["in2i"]
-    keras_in2i.train(dataset(sources, count=1), tmp_path / "tensorflow", steps=2, **settings)
-    ours, theirs = (
-        json.loads((tmp_path / run / "log.jsonl").read_text().splitlines()[-1])
-        for run in ("tensorflow", "in2i")
-    )
-    assert all(abs(ours[name] - theirs[name]) < 2e-3 for name in ours.keys() - {"seconds"}), (
-        ours,
-        theirs,
-    )
+    keras_in2i.train(dataset(sources, count=1), tmp_path / "in2i-resumed", steps=2, **settings)
+    # TensorFlow takes over JAX's checkpoint, and must make the same second step.
+    ours, theirs = checkpoint(tmp_path / "in2i-resumed"), checkpoint(tmp_path / "in2i")
+    assert all(np.abs(ours[name] - theirs[name]).mean() < 1e-4 for name in ours)
     assert all(checkpoint(tmp_path / name)["step/0"] == 2 for name in DISTINCT)
 
 
