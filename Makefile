@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/keras-in2i demo -o demo
 
 test: lint
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist worksteal --durations 5
 
 lint: .venv/installed
 	$(BIN)/ruff check .

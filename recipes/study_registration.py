@@ -92,22 +92,20 @@ def learned(training: Dataset, test: Path, folder: Path, config: Config) -> dict
 def what_aligning_recovers(folder: Path) -> list[list[str]]:
     """`epfl` on grey and NIR that are misaligned, with and without `--align`."""
     inputs: dict[str, Any] = {"grey": folder / "moving", "nir": folder / "fixed"}
-    table = [["epfl, misaligned NIR", "PSNR dB (95 %)"]]
+    psnr: dict[str, dict[str, float]] = {}
     for label, align in (("as it is", {}), ("--align nir=rgb-nir", {"nir": "rgb-nir"})):
         with tempfile.TemporaryDirectory() as results:
             keras_in2i.translate_files("epfl", inputs, results, align=align)
             pairs = pair_files({"result": results, "truth": inputs["grey"]}).scenes
-            images = (
-                [with_nan(read_image(file)) / 255 for file in pair.values()]
-                for pair in pairs.values()
-            )
-            table.append(
-                [
-                    f"{label}, {len(pairs)} scenes",
-                    interval([image_scores(*pair)["psnr"] for pair in images]),
+            psnr[label] = {
+                key: image_scores(*(with_nan(read_image(file)) / 255 for file in pair.values()))[
+                    "psnr"
                 ]
-            )
-    return table
+                for key, pair in pairs.items()
+            }
+    keys = min(psnr.values(), key=len)  # an unreliable alignment leaves its scene out
+    rows = [[label, interval([scores[key] for key in keys])] for label, scores in psnr.items()]
+    return [[f"epfl on {len(keys)} scenes with misaligned NIR", "PSNR dB (95 %)"], *rows]
 
 
 @recipe("runs/study-registration")

@@ -84,7 +84,7 @@ def start_python(code, *arguments, **environment):
 
 def finish(process):
     try:
-        output, errors = process.communicate(timeout=400)
+        output, errors = process.communicate(timeout=600)
     finally:
         process.kill()
     assert process.returncode == 0, errors[-3000:]

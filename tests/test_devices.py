@@ -91,8 +91,10 @@ for name in sys.argv[2:]:
     assert model.use_xla and model.distribute_strategy is strategy
     print(name, model.fit(model.batches, verbose=0).history["loss"][0])
 """
+    quick = {"XLA_FLAGS": "--xla_backend_optimization_level=0"}
     losses = dict(
-        line.split() for line in run_python(TWO_DEVICES + code, tmp_path, *DISTINCT).splitlines()
+        line.split()
+        for line in run_python(TWO_DEVICES + code, tmp_path, *DISTINCT, **quick).splitlines()
     )
     assert tuple(losses) == DISTINCT
     assert np.isfinite([float(loss) for loss in losses.values()]).all()

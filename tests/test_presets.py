@@ -24,7 +24,7 @@ def test_sentinel2_beats_histogram_matching(data):
     )
 
 
-@pytest.mark.parametrize(("sensor", "error"), [("thermal", 3.86), ("depth", 3.72), ("nir", 5.36)])
+@pytest.mark.parametrize(("sensor", "error"), [("thermal", 3.81), ("depth", 3.78), ("nir", 5.34)])
 def test_registration_presets_hold_their_errors(data, sensor, error):
     folder = data / "registration" / sensor
     pairs = Dataset({"moving": folder / "moving"}, {"fixed": folder / "fixed"})

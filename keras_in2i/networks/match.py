@@ -10,7 +10,7 @@ from keras_in2i.data.config import Config
 from keras_in2i.networks.aligner import Aligner
 from keras_in2i.networks.parts import Parts, image_inputs
 from keras_in2i.tensors import matching
-from keras_in2i.tensors.holes import Tensor, fill, is_data, keep
+from keras_in2i.tensors.holes import Tensor, fill, is_data
 from keras_in2i.tensors.layers import PixelNorm, ResizeLike, register
 from keras_in2i.tensors.resizing import block_mean, box_blur, resize
 from keras_in2i.tensors.smoothing import FieldFit
@@ -135,8 +135,11 @@ class Matcher(Aligner):
         grid = self.side // COARSE
         bend = ops.zeros_like(wanted[COARSE][0][..., :2])
         for cell, fit in ROUNDS:
-            warped = keep(*matching.look_up(moving, positions(bend, self.side)))
+            warped, _ = matching.look_up(moving, positions(bend, self.side))
             features, valid = self.describe(self.moving_tower, warped)[cell]
+            # The frame's edge fades out, or rounding could flip a pixel and move the whole field.
+            room = 1 - ops.max(ops.abs(positions(bend, self.side // cell)), -1, keepdims=True)
+            valid = valid * ops.clip(room * (self.side / cell / 2), 0.0, 1.0)
             overlap = valid * wanted[cell][1]
             volume = matching.cost_volume(wanted[cell][0] * overlap, features * valid, RADIUS)
             cells_per_unit = self.side / cell / 2
