@@ -105,7 +105,7 @@ def start_up() -> Iterator[list[str]]:
             run = partial(
                 subprocess.run, [sys.executable, *command.split()], cwd=folder, capture_output=True
             )
-            yield [" ".join(command.split()[:4]), f"{seconds(run, 3):.2f}"]
+            yield [" ".join(command.split()[:4]), f"{seconds(run, 2):.2f}"]
     yield [
         "a training step with loading, over one on a ready batch",
         f"{isolated(_loading_cost)[0]:.2f}",

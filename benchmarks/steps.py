@@ -20,7 +20,7 @@ SIDE = 256
 def report(compiled: bool) -> Iterator[list[str]]:
     """A row for each method, precision and contestant. `compiled` adds `torch.compile` on a CPU."""
     (has_gpu, best, matrix_rate), _ = isolated(_host)
-    repeats = 30 if has_gpu else 3
+    repeats = 30 if has_gpu else 2
     yield ["step", "seconds", "times ours", "GFLOP/s", "peak GB"]
     yield ["float32 matrix product", "", "", f"{matrix_rate / 1e9:.0f}", ""]
     for method in ("in2i", "nemar"):
